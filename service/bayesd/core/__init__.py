@@ -1,0 +1,1 @@
+"""The mathematics: numbers in, numbers out. Models are immutable, so learning returns a new one."""

@@ -1,0 +1,33 @@
+"""Names for array shapes, and small helpers on them."""
+
+from collections.abc import Iterator
+from typing import TypeAlias
+
+import numpy as np
+from numpy.typing import NDArray
+
+Vector: TypeAlias = NDArray[np.float64]
+Matrix: TypeAlias = NDArray[np.float64]
+Mask: TypeAlias = NDArray[np.bool_]
+Indices: TypeAlias = NDArray[np.intp]
+
+EPSILON = float(np.finfo(np.float64).eps)
+
+quietly = np.errstate(all="ignore")
+"""For the core's entry points: overflow shows in the result, which is checked or reported."""
+
+_BLOCK_CELLS = 2**21
+
+
+def blocks(rows: int, width: int) -> Iterator[slice]:
+    """Slices of `rows` such that no block of `width` columns takes much memory."""
+    step = max(1, _BLOCK_CELLS // max(1, width))
+    return (slice(start, start + step) for start in range(0, rows, step))
+
+
+def column_norms(matrix: Matrix) -> Vector:
+    """Euclidean lengths, safe where the squares would overflow or vanish."""
+    largest = np.abs(matrix).max(axis=0, initial=0.0)
+    scaled = matrix / np.where(largest > 0, largest, 1.0)
+    norms: Vector = largest * np.sqrt(np.einsum("ij,ij->j", scaled, scaled))
+    return norms

@@ -1,0 +1,300 @@
+"""Bayesian linear regression: y = Φw + noise."""
+
+import math
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+import numpy as np
+
+from bayesd import limits
+from bayesd.core import caveats
+from bayesd.core.arrays import Mask, Matrix, blocks, column_norms, quietly
+from bayesd.core.distributions import StudentT, variance_factor
+from bayesd.core.factor import Factor
+from bayesd.core.features import Features
+from bayesd.core.least_squares import LeastSquares, explain_undetermined
+from bayesd.core.linear_state import Data, LinearState, Posterior, tunes_noise
+from bayesd.core.model import (
+    Caveat,
+    Draws,
+    Estimate,
+    Estimator,
+    Method,
+    NoiseSummary,
+    Prediction,
+    WeightSummary,
+)
+from bayesd.core.moments import Moments
+from bayesd.core.priors import AutoPrior, KnownNoise, Noise, Prior, UnknownNoise
+from bayesd.core.rows import Inputs, Rows
+from bayesd.core.solution import Solution
+from bayesd.core.targets import Identity, Transform
+from bayesd.errors import BadInput, TooLarge, Unanswerable
+
+
+@dataclass(frozen=True)
+class Spread:
+    """A scale, and the degrees of freedom of the Student-t that goes with it."""
+
+    std: float
+    freedom: float
+
+
+@dataclass(frozen=True)
+class LinearModel:
+    features: Features
+    prior: Prior
+    noise: Noise
+    transform: Transform
+    state: LinearState
+
+    @classmethod
+    @quietly
+    def create(
+        cls,
+        features: Features,
+        prior: Prior | None = None,
+        noise: Noise | None = None,
+        transform: Transform | None = None,
+    ) -> "LinearModel":
+        prior, noise = prior or AutoPrior(), noise or UnknownNoise()
+        moments = Moments.empty(len(features.encoders))
+        data = Data(Factor.empty(features.size), moments, features.levels)
+        state = LinearState(data, Posterior.of(features, prior, noise, data))
+        return cls(features, prior, noise, transform or Identity(), state)
+
+    def restore(self, state: LinearState) -> "LinearModel":
+        return replace(self, features=self.features.with_levels(state.data.levels), state=state)
+
+    def cost(self, rows: int) -> float:
+        terms = self.features.size + 10
+        return float(terms**2 * (rows + 10 * terms))
+
+    # Learning
+
+    @quietly
+    def learn(self, rows: Rows) -> "LinearModel":
+        counted = rows.select(rows.weight > 0)
+        model = self._widened(self.features.grown(counted.inputs))
+        data, posterior = model.state.data, model.state.posterior
+        for block in blocks(len(counted), model.features.size):
+            part = counted[block]
+            design = model.features.design(part.inputs)
+            augmented = np.column_stack([design, self.transform.forward(part.target)])
+            data = model._including(data, part, augmented)
+            posterior = posterior.absorb(augmented, part.weight)
+        data = replace(data, rows=data.rows + len(rows))
+
+        # The first rows set the factors' origin.
+        if self.state.data.weight == 0 or (self._is_tuned and posterior.is_stale(data)):
+            return model._rebuilt(data)
+        return model._checked(LinearState(data, posterior))
+
+    @quietly
+    def refit(self) -> "LinearModel":
+        data = self.state.data
+        if self._is_tuned and self.state.posterior.tuning.rows != data.rows:
+            return self._rebuilt(data)
+        return self
+
+    @property
+    def _is_tuned(self) -> bool:
+        return isinstance(self.prior, AutoPrior) or tunes_noise(self.prior, self.noise)
+
+    def _including(self, data: Data, rows: Rows, augmented: Matrix) -> Data:
+        factor = data.factor
+        if data.weight == 0 and self.features.intercept:
+            factor = Factor(factor.root, origin=np.append(0.0, augmented[0, 1:]))
+        return replace(
+            data,
+            factor=factor.absorb(augmented, rows.weight),
+            moments=data.moments.including(rows.inputs.values, rows.weight),
+            weight=data.weight + float(rows.weight.sum()),
+            log_jacobian=data.log_jacobian + float(rows.weight @ self.transform.log_slope(rows.target)),
+        )
+
+    def _widened(self, grown: Features) -> "LinearModel":
+        if grown is self.features:
+            return self
+        data = self.state.data
+        factor = data.factor.widen(self.features.positions_in(grown), grown.size)
+        state = LinearState(
+            replace(data, factor=factor, levels=grown.levels),
+            self.state.posterior.widen(self.features, grown, self.prior),
+        )
+        return replace(self, features=grown, state=state)
+
+    def _rebuilt(self, data: Data) -> "LinearModel":
+        try:
+            posterior = Posterior.of(self.features, self.prior, self.noise, data)
+        except (np.linalg.LinAlgError, OverflowError) as error:
+            raise _overflow() from error
+        return self._checked(LinearState(data, posterior))
+
+    def _checked(self, state: LinearState) -> "LinearModel":
+        # LAPACK reports success on overflow, and a state that holds it could never recover.
+        arrays = (state.data.factor.root, state.data.moments.squares, state.posterior.factor.root)
+        if not all(np.isfinite(array).all() for array in arrays):
+            raise _overflow()
+        return replace(self, state=state)
+
+    # The posterior: weights are Student-t, with scale matrix `_weights.std`²·(RᵀR)⁻¹.
+
+    @cached_property
+    def _solution(self) -> Solution:
+        data, posterior = self.state.data, self.state.posterior
+        # Any one row determines a flat intercept.
+        if posterior.flat[int(self.features.intercept and data.weight > 0) :].any():
+            return Solution.checking_rank(posterior.factor, data.rows, ~posterior.held)
+        return Solution.of(posterior.factor, ~posterior.held)
+
+    @cached_property
+    def _freedom(self) -> float:
+        """The rows' weight, less what the flat terms have used of it."""
+        posterior = self.state.posterior
+        proper = int((~(posterior.flat | posterior.held)).sum())
+        return self.state.data.weight - (self._solution.rank - proper)
+
+    @cached_property
+    def _noise(self) -> Spread:
+        std, freedom = self.noise.given(self._solution.factor.misfit, self._freedom)
+        if tunes_noise(self.prior, self.noise) and freedom > 0:
+            tuning = self.state.posterior.tuning
+            return Spread(1 / float(tuning.scales[0]), max(freedom - tuning.fitted, 0.0))
+        return Spread(std, freedom)
+
+    @cached_property
+    def _weights(self) -> Spread:
+        if not tunes_noise(self.prior, self.noise):
+            return self._noise
+        untouched = self.state.data.weight == 0
+        std = 1 / float(self.state.posterior.tuning.scales[0]) if untouched else self._noise.std
+        return Spread(std, math.inf)
+
+    def _log_evidence(self) -> float:
+        solution, noise = self._solution, self.noise
+        if solution.blind_spots is not None:
+            return math.nan
+        if tunes_noise(self.prior, noise):
+            noise = KnownNoise(self._weights.std)
+        return (
+            noise.log_marginal(solution.factor.misfit, self._freedom)
+            + self.state.posterior.prior_log_determinant
+            - solution.log_determinant
+            + self.state.data.log_jacobian
+        )
+
+    # Answers
+
+    @quietly
+    def predict(self, inputs: Inputs, method: Method = "laplace") -> Prediction:
+        """The posterior is exact, so `mcmc` has nothing to add to `laplace`."""
+        pooled = self.features.pooling_new_levels(inputs)
+        model = self._widened(self.features.grown(pooled, limited=False))
+        location, std = np.empty(len(inputs)), np.empty(len(inputs))
+        for block in blocks(len(inputs), model.features.size):
+            design = model.features.design(pooled[block])
+            location[block], std[block] = model._solution.mean(design), model._solution.std(design)
+
+        if method == "map":
+            latent = StudentT(location, 0 * location, math.inf)
+            noise = replace(self._noise, freedom=math.inf)
+        else:
+            latent = StudentT(location, self._weights.std * std, self._weights.freedom)
+            noise = self._noise
+        found = (
+            *self._about_noise(noise),
+            *_about_undetermined(np.isnan(location)),
+            *caveats.about_inputs(self.features, self.state.data.moments, inputs),
+        )
+        return replace(self.transform.predict(latent, noise.std, noise.freedom), caveats=found)
+
+    @quietly
+    def sample(self, count: int, random: np.random.Generator, at: Inputs | None = None) -> Draws:
+        model = self if at is None else self._widened(self.features.grown(at))
+        size = model.features.size
+        if max(count, 0 if at is None else len(at)) * size > limits.DRAWN_VALUES:
+            raise TooLarge(
+                f"With {size} terms, n and the rows of x can each be at most "
+                f"{limits.DRAWN_VALUES // size}. Ask for fewer."
+            )
+        design = np.eye(size) if at is None else model.features.design(at)
+        whitened, weights = model._solution.whiten(design), self._weights
+        shocks = weights.std * random.standard_normal((count, len(whitened)))
+        if 0 < weights.freedom < math.inf:
+            shocks /= np.sqrt(random.chisquare(weights.freedom, (count, 1)) / weights.freedom)
+        values = model._solution.mean(design) + shocks @ whitened
+        if at is not None:
+            values = self.transform.mean_function(values, self._noise.std)
+        if not np.isfinite(values).all():
+            raise Unanswerable(
+                "The posterior is still too wide to draw from. Observe more rows, or create the "
+                "model with a prior std and a noise std."
+            )
+        if at is None:
+            return Draws(values, terms=self.features.names)
+        found = caveats.about_inputs(self.features, self.state.data.moments, at)
+        return Draws(values, caveats=tuple(found))
+
+    @quietly
+    def summarise(self, *, covariance: bool = False) -> WeightSummary:
+        identity, solution, noise = np.eye(self.features.size), self._solution, self._noise
+        factor = self._weights.std * math.sqrt(variance_factor(self._weights.freedom))
+        whitened = factor * solution.whiten(identity)
+        found = [
+            *self._about_noise(noise),
+            *caveats.about_held_terms(self.features, self.state.posterior.held),
+        ]
+        if (undetermined := solution.undetermined(identity)).any():
+            detail = explain_undetermined(self.features, undetermined)
+            found.append(Caveat("not_enough_rows", f"Some weights are unknown: {detail}"))
+        return WeightSummary(
+            terms=self.features.names,
+            mean=solution.mean(identity),
+            std=np.where(undetermined, np.nan, column_norms(whitened)),
+            covariance=(
+                np.where(undetermined | undetermined[:, None], np.nan, whitened.T @ whitened)
+                if covariance
+                else None
+            ),
+            noise=NoiseSummary(noise.std, noise.freedom if noise.freedom < math.inf else None),
+            log_evidence=self._log_evidence(),
+            caveats=tuple(found),
+        )
+
+    @quietly
+    def estimate(self, estimator: Estimator) -> Estimate:
+        data = self.state.data
+        problem = LeastSquares(self.features, data.factor, data.rows, data.weight)
+        match estimator.method:
+            case "ml":
+                found = problem.maximum_likelihood()
+            case "map":
+                found = problem.at(self._solution)
+            case "ridge":
+                found = problem.ridge(estimator.penalty, standardize=estimator.standardize)
+        return replace(found, log_likelihood=found.log_likelihood + data.log_jacobian)
+
+    def _about_noise(self, noise: Spread) -> Iterator[Caveat]:
+        if noise.freedom <= 2 or math.isnan(noise.std):
+            yield Caveat(
+                "not_enough_rows",
+                "Too few rows, counted by weight, to tell how large the noise is. Variances are "
+                "null until there are more.",
+            )
+        elif noise.std == 0:
+            yield Caveat("no_noise", "Every row so far fits exactly, so the noise is taken as zero.")
+
+
+def _about_undetermined(rows: Mask) -> Iterator[Caveat]:
+    if rows.any():
+        detail = "The rows so far say nothing about this one, and the prior is flat there."
+        yield Caveat("not_enough_rows", detail, rows)
+
+
+def _overflow() -> BadInput:
+    return BadInput(
+        "These rows overflow the model's arithmetic. Rescale the inputs, the target or the "
+        "weights, or bring the prior and the noise nearer to their size."
+    )

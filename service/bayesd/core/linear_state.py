@@ -1,0 +1,130 @@
+"""What a linear model keeps of its rows, and how more rows change it."""
+
+import math
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from bayesd.core import tuning
+from bayesd.core.arrays import Mask, Matrix, Vector
+from bayesd.core.factor import Factor
+from bayesd.core.features import Features
+from bayesd.core.moments import Moments
+from bayesd.core.priors import AutoPrior, KnownNoise, Noise, Penalty, Prior, UnknownNoise
+from bayesd.core.rows import Levels
+
+
+@dataclass(frozen=True)
+class Data:
+    """The rows alone. Any prior, and any estimate, can be applied to this later."""
+
+    factor: Factor
+    moments: Moments
+    levels: Levels
+    rows: int = 0
+    weight: float = 0.0
+    log_jacobian: float = 0.0
+
+
+@dataclass(frozen=True)
+class Tuning:
+    """The prior's strength, and what the rows looked like when it was picked."""
+
+    scales: Vector
+    """For each group of terms: what the prior's std is multiplied by, to be in noise units."""
+    fitted: float
+    """How many weights the rows determined, where the noise was tuned."""
+    moments: Moments
+    rows: int
+    weight: float
+    misfit: float = 0.0
+
+
+@dataclass(frozen=True)
+class Posterior:
+    """The rows and the prior in one factor, at unit noise. Held terms are left out of it."""
+
+    factor: Factor
+    held: Mask
+    flat: Mask
+    prior_log_determinant: float
+    tuning: Tuning
+
+    @classmethod
+    def of(cls, features: Features, prior: Prior, noise: Noise, data: Data) -> "Posterior":
+        """Tuned and built afresh, in O(d³)."""
+        penalty = prior.penalty(features, data.moments)
+        scales, fitted = _tune(features, prior, penalty, noise, data)
+        rows, log_determinant = _prior_rows(penalty, scales[features.groups], penalty.proper)
+        likelihood = data.factor.select(~penalty.held)
+        # The prior goes on top: Householder QR is accurate when the heavy rows come first.
+        factor = Factor.of(rows, likelihood.origin).merge(likelihood)
+        chosen = Tuning(scales, fitted, data.moments, data.rows, data.weight, factor.misfit)
+        return cls(factor, penalty.held, penalty.flat, log_determinant, chosen)
+
+    def absorb(self, rows: Matrix, weight: Vector) -> "Posterior":
+        active = rows[:, np.append(~self.held, True)] if self.held.any() else rows
+        return replace(self, factor=self.factor.absorb(active, weight))
+
+    def widen(self, features: Features, grown: Features, prior: Prior) -> "Posterior":
+        """With the new terms of `grown` at their prior, in O(d²) each."""
+        penalty = prior.penalty(grown, self.tuning.moments)
+        old = features.positions_in(grown)
+        new = penalty.proper.copy()
+        new[old] = False
+        rows, log_determinant = _prior_rows(penalty, self.tuning.scales[grown.groups], new)
+        among_active = np.cumsum(~penalty.held) - 1
+        factor = self.factor.widen(among_active[old[~self.held]], int((~penalty.held).sum()))
+        return Posterior(
+            factor.absorb(rows[new[~penalty.held]]) if new.any() else factor,
+            penalty.held,
+            penalty.flat,
+            self.prior_log_determinant + log_determinant,
+            self.tuning,
+        )
+
+    def is_stale(self, data: Data) -> bool:
+        """Whether the rows have changed enough to tune again. Larger models wait longer."""
+        growth = 1 + min(max(len(self.held) / 1000, 1 / 16), 1 / 2)
+        return (
+            data.weight >= growth * self.tuning.weight
+            or self.factor.misfit > growth * self.tuning.misfit
+            or data.moments.outgrew(self.tuning.moments)
+        )
+
+
+@dataclass(frozen=True)
+class LinearState:
+    data: Data
+    posterior: Posterior
+
+
+def tunes_noise(prior: Prior, noise: Noise) -> bool:
+    """Unknown noise can be integrated out only beside a prior in its own units."""
+    return isinstance(noise, UnknownNoise) and not prior.relative
+
+
+def _tune(
+    features: Features, prior: Prior, penalty: Penalty, noise: Noise, data: Data
+) -> tuple[Vector, float]:
+    ones = np.ones(features.group_count)
+    if isinstance(prior, AutoPrior):
+        spectrum = tuning.Spectrum.of(data.factor, data.weight, penalty)
+        groups = features.groups[penalty.proper]
+        return tuning.group_scales(spectrum, noise, groups, features.group_count), 0.0
+    if prior.relative:
+        return ones, 0.0
+    if isinstance(noise, KnownNoise):
+        return ones / noise.std, 0.0
+    assert isinstance(noise, UnknownNoise)
+    spectrum = tuning.Spectrum.of(data.factor, data.weight, penalty)
+    std = tuning.noise_beside_absolute_prior(spectrum, noise)
+    return ones / std, spectrum.fitted(-math.log(std))
+
+
+def _prior_rows(penalty: Penalty, scales: Vector, terms: Mask) -> tuple[Matrix, float]:
+    """The prior on `terms` as rows [φ y], one per active term, and their log determinant."""
+    active = ~penalty.held
+    root = (penalty.root * np.where(terms, 1 / scales, 0.0)[:, None])[np.ix_(active, active)]
+    log_determinant = float(np.log(root.diagonal()[terms[active]]).sum())
+    return np.column_stack([root, root @ penalty.mean[active]]), log_determinant

@@ -1,0 +1,117 @@
+"""What a factor says about linear functions of the weights."""
+
+import math
+from dataclasses import dataclass, replace
+
+import numpy as np
+from scipy.linalg import qr, solve_triangular
+from scipy.linalg.lapack import dtrcon
+
+from bayesd.core.arrays import EPSILON, Mask, Matrix, Vector, column_norms
+from bayesd.core.factor import Factor
+
+_NEVER_TOUCHED = 1e-150
+_BLIND_TOLERANCE = 1e-7
+
+
+@dataclass(frozen=True)
+class BlindSpots:
+    """The directions that no row has informed, in columns divided by `norms`."""
+
+    directions: Matrix
+    norms: Vector
+    origin: Vector
+    terms: Mask
+
+    def touch(self, design: Matrix) -> Mask:
+        scaled = (design[:, self.terms] - design[:, :1] * self.origin) / self.norms
+        along = np.abs(scaled @ self.directions).max(axis=1)
+        touched: Mask = along > _BLIND_TOLERANCE * np.abs(scaled).max(axis=1)
+        return touched
+
+
+@dataclass(frozen=True)
+class Solution:
+    """The least-squares weights w, whose covariance at unit noise is (RᵀR)⁻¹.
+
+    Only the `active` terms are in the factor; the rest count as zero. Every question is about the
+    rows of a design matrix. To ask about the weights themselves, pass the identity.
+    """
+
+    factor: Factor
+    active: Mask
+    weights: Vector
+    """Of the active terms, measured from the factor's origin."""
+    blind_spots: BlindSpots | None = None
+
+    @classmethod
+    def of(cls, factor: Factor, active: Mask | None = None) -> "Solution":
+        """For a factor known to have full rank, as any with a proper prior has."""
+        if active is None:
+            active = np.ones(len(factor.root) - 1, dtype=np.bool_)
+        return cls(factor, active, _solve(factor.root[:-1, :-1], factor.root[:-1, -1]))
+
+    @classmethod
+    def checking_rank(cls, factor: Factor, rows: int, active: Mask | None = None) -> "Solution":
+        """For a factor of `rows` rows whose columns may depend on each other.
+
+        Rank is judged on columns scaled to unit length, so that units do not matter.
+        """
+        root = factor.root[:-1, :-1]
+        size = len(root)
+        norms = np.where(root.any(axis=0), column_norms(factor.uncentred[:, :-1]), _NEVER_TOUCHED)
+        scaled = root / norms
+        tolerance = 8 * EPSILON * max(size, math.sqrt(rows))
+        if size == 0 or dtrcon(scaled)[0] > size * tolerance:
+            return cls.of(factor, active)
+
+        pivoted, order = qr(scaled, mode="r", pivoting=True, check_finite=False)
+        rank = int((np.abs(pivoted.diagonal()) > tolerance).sum())
+        if rank == size:
+            return cls.of(factor, active)
+        directions = np.empty((size, size - rank))
+        directions[order[:rank]] = -_solve(pivoted[:rank, :rank], pivoted[:rank, rank:])
+        directions[order[rank:]] = np.eye(size - rank)
+        independent = np.isin(np.arange(size), order[:rank])
+        if active is None:
+            active = np.ones(size, dtype=np.bool_)
+        kept = active.copy()
+        kept[active] = independent
+        unit_directions = directions / column_norms(directions)
+        blind_spots = BlindSpots(unit_directions, norms, factor.origin[:-1], active)
+        return replace(cls.of(factor.select(independent), kept), blind_spots=blind_spots)
+
+    @property
+    def rank(self) -> int:
+        return len(self.weights)
+
+    @property
+    def log_determinant(self) -> float:
+        """log |R|."""
+        return float(np.log(self.factor.root.diagonal()[:-1]).sum())
+
+    def mean(self, design: Matrix) -> Vector:
+        """Φw, and NaN where the rows seen do not determine it."""
+        offset = design[:, :1].sum(axis=1) * self.factor.origin[-1]
+        return np.where(self.undetermined(design), np.nan, self._shift(design) @ self.weights + offset)
+
+    def whiten(self, design: Matrix) -> Matrix:
+        """R⁻ᵀΦᵀ. The inner products of its columns are the covariances of Φw at unit noise."""
+        whitened = _solve(self.factor.root[:-1, :-1], self._shift(design).T, transposed=True)
+        return np.where(self.undetermined(design), np.nan, whitened)
+
+    def std(self, design: Matrix) -> Vector:
+        return np.where(self.undetermined(design), np.nan, column_norms(self.whiten(design)))
+
+    def undetermined(self, design: Matrix) -> Mask:
+        if self.blind_spots is None:
+            return np.zeros(len(design), dtype=np.bool_)
+        return self.blind_spots.touch(design)
+
+    def _shift(self, design: Matrix) -> Matrix:
+        return design[:, self.active] - design[:, :1] * self.factor.origin[:-1]
+
+
+def _solve(root: Matrix, right: Matrix, *, transposed: bool = False) -> Matrix:
+    solved: Matrix = solve_triangular(root, right, trans=int(transposed), check_finite=False)
+    return solved

@@ -1,0 +1,79 @@
+"""The scale on which a target is linear, and the way back to its own units."""
+
+from dataclasses import dataclass
+from typing import Protocol
+
+import numpy as np
+
+from bayesd.core.arrays import Matrix, Vector
+from bayesd.core.distributions import Exponentiated, StudentT, variance_factor
+from bayesd.core.model import Prediction
+
+
+class Transform(Protocol):
+    """z = g(y), where z is a latent value f plus noise."""
+
+    def forward(self, target: Vector) -> Vector: ...
+
+    def log_slope(self, target: Vector) -> Vector:
+        """log g′(y), which turns a density of z into one of y."""
+
+    def mean_function(self, latent: Matrix, noise_std: float) -> Matrix:
+        """The mean of y, given f."""
+
+    def predict(self, latent: StudentT, noise_std: float, noise_freedom: float) -> Prediction: ...
+
+
+@dataclass(frozen=True)
+class Identity:
+    def forward(self, target: Vector) -> Vector:
+        return target
+
+    def log_slope(self, target: Vector) -> Vector:
+        return np.zeros_like(target)
+
+    def mean_function(self, latent: Matrix, noise_std: float) -> Matrix:
+        return latent
+
+    def predict(self, latent: StudentT, noise_std: float, noise_freedom: float) -> Prediction:
+        noise_variance = noise_std * noise_std * variance_factor(noise_freedom)
+        return Prediction(
+            observation=_with_noise(latent, noise_std, noise_freedom),
+            mean_function=latent,
+            mean=latent.location,
+            mode=latent.location,
+            model_variance=latent.variance,
+            noise_variance=np.full_like(latent.location, noise_variance),
+        )
+
+
+@dataclass(frozen=True)
+class Log:
+    """Quantiles are exact. A log-t has no moments, so those given are the lognormal's."""
+
+    def forward(self, target: Vector) -> Vector:
+        return np.log(target)
+
+    def log_slope(self, target: Vector) -> Vector:
+        return -np.log(target)
+
+    def mean_function(self, latent: Matrix, noise_std: float) -> Matrix:
+        return np.exp(latent + noise_std * noise_std / 2)
+
+    def predict(self, latent: StudentT, noise_std: float, noise_freedom: float) -> Prediction:
+        observed = _with_noise(latent, noise_std, noise_freedom)
+        model, noise = latent.scale**2, noise_std * noise_std
+        mean = np.exp(latent.location + (model + noise) / 2)
+        log_mean_function = StudentT(latent.location + noise / 2, latent.scale, latent.freedom)
+        return Prediction(
+            observation=Exponentiated(observed),
+            mean_function=Exponentiated(log_mean_function),
+            mean=mean,
+            mode=np.exp(latent.location - model - noise),
+            model_variance=mean**2 * np.expm1(model),
+            noise_variance=mean**2 * np.exp(model) * np.expm1(noise),
+        )
+
+
+def _with_noise(latent: StudentT, noise_std: float, noise_freedom: float) -> StudentT:
+    return StudentT(latent.location, np.hypot(latent.scale, noise_std), noise_freedom)

@@ -1,0 +1,119 @@
+"""One tree of errors. Each message names the place, the cause and the mend."""
+
+import difflib
+import json
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+
+from bayesd import limits
+
+
+@dataclass(frozen=True)
+class Fault:
+    """One thing wrong in a request. `row` counts data rows from 1; `line` counts lines of text."""
+
+    detail: str
+    field: str | None = None
+    row: int | None = None
+    line: int | None = None
+
+    def __str__(self) -> str:
+        place = []
+        if self.row is not None:
+            place.append(f"row {self.row}")
+        if self.line is not None:
+            place.append(f"line {self.line}")
+        if self.field is not None:
+            place.append(f"field {quote(self.field)}")
+        return f"{', '.join(place)}: {self.detail}" if place else self.detail
+
+
+class BayesdError(Exception):
+    """Something that the caller is told about."""
+
+    def __init__(self, detail: str, faults: Sequence[Fault] = ()) -> None:
+        super().__init__(detail)
+        self.detail = detail
+        self.faults = tuple(faults)
+        self.accepted: int | None = None
+        """For a stream that failed midway: how many of its rows stand."""
+
+
+class BadInput(BayesdError):
+    """The request is at fault, and changed nothing."""
+
+    @classmethod
+    def of(cls, *faults: Fault, advice: str = "") -> "BadInput":
+        more = " There are more faults: see errors." if len(faults) > 1 else ""
+        return cls(f"{faults[0]}{advice}{more}", faults[: limits.REPORTED_FAULTS])
+
+
+class UnsupportedFormat(BayesdError):
+    """The body is in a format that is not read."""
+
+
+class TooLarge(BayesdError):
+    """The request passes a limit."""
+
+
+class Stalled(BayesdError):
+    """The body stopped arriving."""
+
+
+class NotFound(BayesdError):
+    """No model has that name."""
+
+
+class Conflict(BayesdError):
+    """The name or the idempotency key is taken."""
+
+
+class Unanswerable(BayesdError):
+    """A fair question that this model cannot answer, or not yet."""
+
+
+class Busy(BayesdError):
+    """Too much is waiting to be written."""
+
+
+class Unavailable(BayesdError):
+    """The store or the server cannot serve now; the same request may succeed later."""
+
+
+class DiskFull(Unavailable):
+    """The store has no room."""
+
+
+class Unreadable(BayesdError):
+    """What was stored is damaged, or in a newer format."""
+
+
+class CannotStart(BayesdError):
+    """The server refuses to run as it was set up."""
+
+
+def quote(value: object) -> str:
+    """A value as JSON spells it, short enough for a message."""
+    text = json.dumps(value, ensure_ascii=False, default=str)
+    return text if len(text) <= 60 else f"{text[:57]}..."
+
+
+def listing(names: Iterable[str], most: int = 12) -> str:
+    """Names for a message, cut off after `most`."""
+    quoted = [quote(name) for name in names]
+    rest = f" and {len(quoted) - most} more" if len(quoted) > most else ""
+    return ", ".join(quoted[:most]) + rest
+
+
+def nearest(name: str, known: Iterable[str]) -> str | None:
+    """The known name that `name` is most likely a misspelling of."""
+    by_folded = {candidate.casefold(): candidate for candidate in known}
+    close = difflib.get_close_matches(name.casefold()[: limits.LABEL_LENGTH], by_folded, n=1)
+    return by_folded[close[0]] if close else None
+
+
+def suggest(name: str, known: Sequence[str]) -> str:
+    """The mend for an unknown name."""
+    if match := nearest(name, known):
+        return f"Did you mean {quote(match)}?"
+    return f"Use one of {listing(known)}." if known else "Leave it out."

@@ -1,0 +1,16 @@
+"""How much one request or one model may take."""
+
+LARGEST_NUMBER = 1e100
+"""Squares and weighted sums of such numbers still fit in a double."""
+
+TERMS = 2_500
+BODY_BYTES = 64 * 2**20
+RECORD_BYTES = 2**20
+LABEL_LENGTH = 256
+REQUEST_CELLS = 30_000_000
+PREDICTED_ROWS = 200_000
+DRAWN_VALUES = 5_000_000
+QUEUED_BYTES = 512 * 2**20
+REPORTED_FAULTS = 100
+IDLE_SECONDS = 300.0
+RECEIPT_SECONDS = 7 * 86_400.0
