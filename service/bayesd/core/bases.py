@@ -62,7 +62,8 @@ class Sine:
         return [f".sine{n}" for n in range(1, self.count + 1)]
 
     def expand(self, x: Vector) -> Matrix:
-        return np.sin(np.outer(self.frequency * x, np.arange(1.0, self.count + 1)))
+        angles: Matrix = np.outer(self.frequency * x, np.arange(1.0, self.count + 1))
+        return np.sin(angles)
 
 
 @dataclass(frozen=True)
@@ -95,7 +96,7 @@ class Radial:
         return [f".radial{n}" for n in range(1, len(self.centers) + 1)]
 
     def expand(self, x: Vector) -> Matrix:
-        distances = (x[:, None] - np.array(self.centers)) / self.width
+        distances: Matrix = (x[:, None] - np.array(self.centers)) / self.width
         return np.exp(-0.5 * distances**2)
 
 

@@ -23,9 +23,10 @@ def about_inputs(features: Features, moments: Moments, inputs: Inputs) -> Iterat
     for position in np.flatnonzero(outside.any(axis=0)):
         encoder = features.encoders[position]
         if isinstance(encoder, Numeric) and encoder.bases not in ((), (Indicator(),)):
+            seen = f"{moments.low[position]:.10g} to {moments.high[position]:.10g}"
             detail = (
-                f"{quote(encoder.name)} is far outside the range seen, {moments.low[position]:.10g} "
-                f"to {moments.high[position]:.10g}. The interval assumes that the pattern holds."
+                f"{quote(encoder.name)} is far outside the range seen, {seen}. The interval "
+                "assumes that the pattern holds there."
             )
             yield Caveat("extrapolation", detail, outside[:, position])
 

@@ -150,14 +150,19 @@ class Features:
         }
         return {position: names for position, names in found.items() if names}
 
-    def grown(self, inputs: Inputs, *, limited: bool = True) -> "Features":
+    def extended(self, inputs: Inputs) -> "Features":
         """With terms for the new levels in `inputs`; `self` if there are none."""
         new = self.new_levels(inputs)
         if not new:
             return self
-        grown = self.with_levels({i: self._categories[i].levels + new[i] for i in new})
-        if limited and grown.size > limits.TERMS:
-            widest = grown._categories[max(new, key=lambda i: len(grown.levels[i]))]
+        return self.with_levels({i: self._categories[i].levels + new[i] for i in new})
+
+    def grown(self, inputs: Inputs) -> "Features":
+        """The same, within the limit on terms."""
+        grown = self.extended(inputs)
+        if grown.size > limits.TERMS:
+            growing = (grown._categories[i] for i in self.new_levels(inputs))
+            widest = max(growing, key=lambda category: len(category.levels))
             fault = Fault(
                 f"its {len(widest.levels)} levels would give the model {grown.size} terms, and the "
                 f"limit is {limits.TERMS}. Group the rare levels, or if {quote(widest.name)} is an "

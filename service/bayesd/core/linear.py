@@ -67,9 +67,11 @@ class LinearModel:
     def restore(self, state: LinearState) -> "LinearModel":
         return replace(self, features=self.features.with_levels(state.data.levels), state=state)
 
-    def cost(self, rows: int) -> float:
-        terms = self.features.size + 10
-        return float(terms**2 * (rows + 10 * terms))
+    def cost(self, inputs: Inputs | None = None) -> float:
+        rows, terms = 0, self.features.size
+        if inputs is not None:
+            rows, terms = len(inputs), self.features.extended(inputs).size
+        return float((terms + 10) ** 2 * (rows + 10 * terms))
 
     # Learning
 
@@ -111,7 +113,8 @@ class LinearModel:
             factor=factor.absorb(augmented, rows.weight),
             moments=data.moments.including(rows.inputs.values, rows.weight),
             weight=data.weight + float(rows.weight.sum()),
-            log_jacobian=data.log_jacobian + float(rows.weight @ self.transform.log_slope(rows.target)),
+            log_jacobian=data.log_jacobian
+            + float(rows.weight @ self.transform.log_slope(rows.target)),
         )
 
     def _widened(self, grown: Features) -> "LinearModel":
@@ -191,7 +194,7 @@ class LinearModel:
     def predict(self, inputs: Inputs, method: Method = "laplace") -> Prediction:
         """The posterior is exact, so `mcmc` has nothing to add to `laplace`."""
         pooled = self.features.pooling_new_levels(inputs)
-        model = self._widened(self.features.grown(pooled, limited=False))
+        model = self._widened(self.features.extended(pooled))
         location, std = np.empty(len(inputs)), np.empty(len(inputs))
         for block in blocks(len(inputs), model.features.size):
             design = model.features.design(pooled[block])
@@ -284,7 +287,9 @@ class LinearModel:
                 "null until there are more.",
             )
         elif noise.std == 0:
-            yield Caveat("no_noise", "Every row so far fits exactly, so the noise is taken as zero.")
+            yield Caveat(
+                "no_noise", "Every row so far fits exactly, so the noise is taken as zero."
+            )
 
 
 def _about_undetermined(rows: Mask) -> Iterator[Caveat]:

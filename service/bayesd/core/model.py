@@ -70,7 +70,7 @@ class Estimate:
 
 @dataclass(frozen=True)
 class Draws:
-    values: Matrix
+    draws: Matrix
     """One row per draw."""
     terms: tuple[str, ...] | None = None
     caveats: tuple[Caveat, ...] = ()
@@ -87,8 +87,8 @@ class Model(Protocol):
     def restore(self, state: Any) -> Self:
         """This model with another's `state`."""
 
-    def cost(self, rows: int) -> float:
-        """Roughly the most operations that a call with this many rows can take."""
+    def cost(self, inputs: Inputs | None = None) -> float:
+        """Roughly the most operations that one call with these rows can take."""
 
     def learn(self, rows: Rows) -> Self: ...
 

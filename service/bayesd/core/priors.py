@@ -50,7 +50,9 @@ class AutoPrior:
     def penalty(self, features: Features, moments: Moments) -> Penalty:
         standard = standardise(features, moments)
         flat = np.array([not term for term in features.terms], dtype=np.bool_)
-        return Penalty(standard.root, standard.inverse, np.zeros(features.size), flat, standard.held)
+        return Penalty(
+            standard.root, standard.inverse, np.zeros(features.size), flat, standard.held
+        )
 
 
 @dataclass(frozen=True)

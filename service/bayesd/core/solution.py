@@ -93,7 +93,9 @@ class Solution:
     def mean(self, design: Matrix) -> Vector:
         """Φw, and NaN where the rows seen do not determine it."""
         offset = design[:, :1].sum(axis=1) * self.factor.origin[-1]
-        return np.where(self.undetermined(design), np.nan, self._shift(design) @ self.weights + offset)
+        return np.where(
+            self.undetermined(design), np.nan, self._shift(design) @ self.weights + offset
+        )
 
     def whiten(self, design: Matrix) -> Matrix:
         """R⁻ᵀΦᵀ. The inner products of its columns are the covariances of Φw at unit noise."""

@@ -48,7 +48,9 @@ class _Units:
 
 def standardise(features: Features, moments: Moments) -> Standardisation:
     centred = {
-        encoder.name: _Units((mean - encoder.origin) / encoder.unit, spread / encoder.unit, encoder.optional)
+        encoder.name: _Units(
+            (mean - encoder.origin) / encoder.unit, spread / encoder.unit, encoder.optional
+        )
         for encoder, mean, spread in zip(
             features.encoders, moments.mean.tolist(), moments.spread.tolist(), strict=True
         )
@@ -96,7 +98,9 @@ def _lower_terms(term: Term, units: dict[str, _Units]) -> Iterator[frozenset[Par
 
 def _expand(term: Term, units: dict[str, _Units]) -> Iterator[tuple[frozenset[Part], float]]:
     """The term as a sum of coefficient × term in u, by the binomial theorem."""
-    sums = [_expand_power(part, units[part.input]) if part.power else [(part, 1.0)] for part in term]
+    sums = [
+        _expand_power(part, units[part.input]) if part.power else [(part, 1.0)] for part in term
+    ]
     for choice in itertools.product(*sums):
         parts = frozenset(part for part, _ in choice if part is not None)
         yield parts, math.prod(coefficient for _, coefficient in choice)

@@ -1,0 +1,1 @@
+"""HTTP: routes, wire schemas and problems. No mathematics, and no branch on a model's kind."""

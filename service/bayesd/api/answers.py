@@ -1,0 +1,210 @@
+"""What the service answers. A quantity that is infinite or undefined is null, with a warning."""
+
+import json
+import math
+from collections.abc import Iterable
+from dataclasses import fields, is_dataclass
+from typing import Any
+
+import numpy as np
+import orjson
+from fastapi import Response
+from pydantic import BaseModel, ConfigDict
+
+from bayesd.api.problems import Fault
+from bayesd.core.model import Caveat
+from bayesd.errors import listing
+from bayesd.registry.upload import Outcome
+from bayesd.spec import Spec
+from bayesd.store.protocol import ModelRecord
+
+Json = dict[str, Any]
+Quantity = float | None
+
+NOT_FINITE = Caveat("not_finite", "Some values are infinite, undefined or too large, so are null.")
+
+
+class Answer(BaseModel):
+    """Describes an answer in OpenAPI. Answers themselves are written straight from arrays."""
+
+    model_config = ConfigDict(use_attribute_docstrings=True, extra="forbid")
+
+
+class Notice(Answer):
+    code: str
+    detail: str
+
+
+class Description(Answer):
+    name: str
+    id: str
+    """Fresh for every creation, though names can be used again."""
+    spec: Spec
+    """With every default resolved."""
+    version: int
+    """Rises with every change to the posterior."""
+    rows: int
+    """How many rows were learned, each once whatever its weight."""
+
+
+class Page(Answer):
+    models: list[Description]
+    next: str | None
+    """Pass it as `after` for the next page. Null on the last."""
+
+
+class Observed(Answer):
+    version: int
+    rows: int
+    accepted: int
+    """How many rows of this request were learned."""
+    skipped: int = 0
+    errors: list[Fault] = []
+    """Why rows were skipped: the first 100."""
+    warnings: list[Notice]
+
+
+class Interval(Answer):
+    level: float
+    lower: Quantity
+    upper: Quantity
+
+
+class RowPrediction(Answer):
+    mean: Quantity
+    """Of the next observation, in the target's own units."""
+    variance: Quantity
+    model_variance: Quantity
+    """The part of `variance` that more rows would remove."""
+    noise_variance: Quantity
+    """The part that they would not."""
+    median: Quantity
+    mode: Quantity
+    interval: Interval
+    """For the next observation."""
+    mean_interval: Interval
+    """For the mean function: the confidence band."""
+    quantiles: dict[str, Quantity] = {}
+    """By probability, when asked for."""
+    probability_above: Quantity = None
+    warnings: list[Notice]
+
+
+class OnePrediction(RowPrediction):
+    version: int
+
+
+class ManyPredictions(Answer):
+    version: int
+    predictions: list[RowPrediction]
+    warnings: list[Notice]
+
+
+class Noise(Answer):
+    std: Quantity
+    degrees_of_freedom: Quantity = None
+    """Of the predictive Student-t. Absent where the noise is known."""
+
+
+class Posterior(Answer):
+    version: int
+    rows: int
+    terms: list[str]
+    mean: list[Quantity]
+    std: list[Quantity]
+    covariance: list[list[Quantity]] = []
+    noise: Noise
+    log_evidence: Quantity
+    warnings: list[Notice]
+
+
+class Sample(Answer):
+    version: int
+    draws: list[list[float]]
+    terms: list[str] = []
+    """For draws of the weights."""
+    warnings: list[Notice]
+
+
+class Estimate(Answer):
+    version: int
+    terms: list[str]
+    coefficients: list[Quantity]
+    log_likelihood: Quantity
+    converged: bool
+    rows_used: int
+    standard_errors: list[Quantity] = []
+    """For `ml`."""
+    residual_std: Quantity = None
+    """For `ml`: the root of the residual sum of squares over n − d."""
+    noise_variance: Quantity = None
+    """For `ml`: the residual sum of squares over n."""
+    warnings: list[Notice]
+
+
+class Health(Answer):
+    status: str
+
+
+def respond(answer: Json, status: int = 200) -> Response:
+    """orjson writes NaN and infinity as null."""
+    content = orjson.dumps(answer, option=orjson.OPT_SERIALIZE_NUMPY)
+    return Response(content, status, media_type="application/json")
+
+
+def notices(caveats: Iterable[Caveat]) -> list[Json]:
+    return [{"code": caveat.code, "detail": caveat.detail} for caveat in caveats]
+
+
+def about_ignored(columns: tuple[str, ...]) -> list[Caveat]:
+    detail = f"The spec does not name these columns, so they were ignored: {listing(columns, 100)}."
+    return [Caveat("ignored_columns", detail)] if columns else []
+
+
+def description(record: ModelRecord) -> Json:
+    return {
+        "name": record.name,
+        "id": record.id,
+        "spec": json.loads(record.spec),
+        "version": record.version,
+        "rows": record.rows,
+    }
+
+
+def observed(outcome: Outcome) -> Json:
+    progress = outcome.progress
+    answer: Json = {"version": outcome.version, "rows": outcome.rows, "accepted": progress.accepted}
+    caveats = about_ignored(progress.ignored)
+    if progress.skipped:
+        answer |= {"skipped": progress.skipped, "errors": list(map(Fault.of, progress.faults))}
+        detail = f"Rows skipped: {progress.skipped}. The first was {progress.faults[0]}"
+        caveats.append(Caveat("skipped_rows", detail))
+    return answer | {"warnings": notices(caveats)}
+
+
+def report(result: Any) -> Json:
+    """A result of the core, whose field names are the contract's. None means "leave out"."""
+    answer = _plain(result)
+    caveats = list(getattr(result, "caveats", ()))
+    if not _is_finite(answer) and all(caveat.code != "not_enough_rows" for caveat in caveats):
+        caveats.append(NOT_FINITE)
+    return answer | {"warnings": notices(caveats)}
+
+
+def _plain(result: Any) -> Json:
+    answer: Json = {}
+    for field in fields(result):
+        value = getattr(result, field.name)
+        if isinstance(value, np.ndarray):
+            answer[field.name] = np.ascontiguousarray(value)
+        elif value is not None and field.name != "caveats":
+            answer[field.name] = _plain(value) if is_dataclass(value) else value
+    return answer
+
+
+def _is_finite(value: Any) -> bool:
+    if isinstance(value, dict):
+        return all(map(_is_finite, value.values()))
+    if isinstance(value, np.ndarray):
+        return bool(np.isfinite(value).all())
+    return not isinstance(value, float) or math.isfinite(value)

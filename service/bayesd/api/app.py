@@ -1,0 +1,32 @@
+"""The FastAPI application."""
+
+from functools import cache, partial
+from pathlib import Path
+
+from fastapi import FastAPI
+from fastapi.staticfiles import StaticFiles
+
+from bayesd import __version__
+from bayesd.api import openapi, problems
+from bayesd.api.body import Deadlines
+from bayesd.api.routes import learning, models, operations, questions
+
+
+def create_app() -> FastAPI:
+    """Before it serves, set `app.state.registry`."""
+    app = FastAPI(
+        title="bayesd",
+        version=__version__,
+        description=openapi.DESCRIPTION,
+        docs_url=None,
+        redoc_url=None,
+        redirect_slashes=False,
+        generate_unique_id_function=lambda route: route.name,
+    )
+    app.state.deadlines = Deadlines()
+    problems.install(app)
+    for routes in (models, learning, questions, operations):
+        app.include_router(routes.router)
+    app.mount("/static", StaticFiles(directory=Path(__file__).parent / "static"))
+    app.openapi = cache(partial(openapi.describe, app))  # type: ignore[method-assign]
+    return app

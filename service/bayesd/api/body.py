@@ -1,0 +1,148 @@
+"""Reading a request's body: bounded in size and time, and JSON unless it names a table format."""
+
+import asyncio
+import codecs
+import math
+from collections.abc import AsyncIterator, Callable
+from typing import Any
+
+from fastapi import Request
+from starlette.requests import ClientDisconnect
+
+from bayesd import limits
+from bayesd.errors import BadInput, Fault, Stalled, TooLarge, Unavailable, UnsupportedFormat
+from bayesd.registry.compute import OPERATIONS_PER_BYTE, compute
+from bayesd.tables.delimited import DelimitedReader
+from bayesd.tables.json_records import ArrayReader, BrokenJson, NdjsonReader, parse_json
+from bayesd.tables.records import Reader, Records
+from bayesd.tables.schema import Schema
+
+_READERS: dict[str, Callable[[Schema], Reader]] = {
+    "text/csv": lambda schema: DelimitedReader(schema, ","),
+    "text/tab-separated-values": lambda schema: DelimitedReader(schema, "\t"),
+    "application/x-ndjson": NdjsonReader,
+    "application/ndjson": NdjsonReader,
+    "application/jsonl": NdjsonReader,
+}
+_TABLE_HINT = "For a table, set Content-Type to text/csv or application/x-ndjson."
+
+
+class Deadlines:
+    """Ends the wait for a body when it has been idle too long, or when the server stops."""
+
+    def __init__(self) -> None:
+        self._waiting: set[asyncio.Timeout] = set()
+        self._stop = math.inf
+
+    def stop(self, when: float) -> None:
+        self._stop = when
+        for timeout in self._waiting:
+            if not timeout.expired():
+                timeout.reschedule(when)
+
+    async def next_chunk(self, chunks: AsyncIterator[bytes]) -> bytes:
+        """Empty at the end of the body."""
+        now = asyncio.get_running_loop().time()
+        timeout = asyncio.timeout_at(min(self._stop, now + limits.IDLE_SECONDS))
+        self._waiting.add(timeout)
+        try:
+            if now < self._stop:
+                async with timeout:
+                    return await anext(chunks, b"")
+        except ClientDisconnect:
+            raise Stalled("The connection closed before the body ended.") from None
+        except TimeoutError:
+            if self._stop == math.inf:
+                raise Stalled(
+                    f"Nothing arrived for {limits.IDLE_SECONDS:g} seconds. To keep a quiet stream "
+                    "open, send a blank line now and then."
+                ) from None
+        finally:
+            self._waiting.discard(timeout)
+        raise Unavailable("The server is stopping. Retry with the same Idempotency-Key.")
+
+
+class Body:
+    def __init__(self, request: Request) -> None:
+        self._headers = request.headers
+        self._chunks = request.stream()
+        self._deadlines: Deadlines = request.app.state.deadlines
+        self._start: bytes | None = None
+        self._size = 0
+        if (encoding := self._headers.get("content-encoding", "identity")) != "identity":
+            raise UnsupportedFormat(
+                f"Content-Encoding {encoding} is not read. Send it uncompressed."
+            )
+
+    async def table_reader(self, schema: Schema) -> Reader | None:
+        """None if the body is not a table."""
+        media_type = self._headers.get("content-type", "").partition(";")[0].strip().lower()
+        if media_type.startswith(("application/vnd.apache.", "multipart/")):
+            raise UnsupportedFormat(
+                f"{media_type} is not read. Send the bare file as the body. {_TABLE_HINT}"
+            )
+        if media_type in _READERS:
+            return _READERS[media_type](schema)
+        return ArrayReader(schema) if (await self._beginning()).lstrip().startswith(b"[") else None
+
+    async def records(self, reader: Reader, *, endless: bool = False) -> AsyncIterator[Records]:
+        """As they arrive. If the connection drops, an unfinished record is never given."""
+        if not endless:
+            self._check_size()
+        chunk = await self._beginning()
+        if not chunk.strip():
+            raise BadInput("The body is empty. Send the rows in it.")
+        while chunk:
+            yield reader.split(chunk, last=False)
+            chunk = await self._next(endless=endless)
+        yield reader.split(b"", last=True)
+
+    async def whole(self) -> bytes:
+        self._check_size()
+        chunks = [await self._beginning()]
+        while chunks[-1]:
+            chunks.append(await self._next())
+        return b"".join(chunks)
+
+    async def json(self) -> Any:
+        data = await self.whole()
+        return await compute(OPERATIONS_PER_BYTE * len(data), lambda: parse_body(data))
+
+    async def _beginning(self) -> bytes:
+        """Up to the first byte that means something, without a byte-order mark."""
+        if self._start is None:
+            start = b""
+            while codecs.BOM_UTF8.startswith(start.rstrip()) and (chunk := await self._next()):
+                start += chunk
+            self._start = start.removeprefix(codecs.BOM_UTF8)
+        return self._start
+
+    async def _next(self, *, endless: bool = False) -> bytes:
+        chunk = await self._deadlines.next_chunk(self._chunks)
+        self._size += len(chunk)
+        if not endless and self._size > limits.BODY_BYTES:
+            raise _too_large()
+        return chunk
+
+    def _check_size(self) -> None:
+        if int(self._headers.get("content-length", 0)) > limits.BODY_BYTES:
+            raise _too_large()
+
+
+def parse_body(data: bytes) -> Any:
+    if not data.strip():
+        raise BadInput("The body is empty. Send a JSON object; /docs has examples.")
+    try:
+        return parse_json(data)
+    except BrokenJson as error:
+        looks_like_table = not data.lstrip().startswith(b"{") or b"}\n{" in data.replace(b"\r", b"")
+        raise BadInput.of(
+            Fault(f"{error} {_TABLE_HINT}" if looks_like_table else str(error), "body")
+        ) from None
+
+
+def _too_large() -> TooLarge:
+    return TooLarge(
+        f"The body is larger than {limits.BODY_BYTES // 2**20} MiB. Split it, or send a table to "
+        "observe with stream=true."
+    )

@@ -1,0 +1,66 @@
+"""The examples in OpenAPI. All are for the first spec, and a test sends each of them."""
+
+from typing import Any
+
+Examples = dict[str, Any]
+"""Bodies, by their summaries."""
+
+SPECS: Examples = {
+    "No settings": {
+        "kind": "linear",
+        "target": "minutes",
+        "inputs": {"km": "number", "zone": "category"},
+    },
+    "A known prior and noise": {
+        "kind": "linear",
+        "inputs": ["a", "b", "c"],
+        "prior": {"std": 1},
+        "noise": {"std": 0.5},
+    },
+    "A forecast with cycles, a curve and a log target": {
+        "kind": "linear",
+        "target": {"name": "sales", "transform": "log"},
+        "inputs": {
+            "at": {"type": "timestamp", "cycles": ["day", "week"], "timezone": "Europe/Oslo"},
+            "temperature": {"type": "number", "optional": True},
+            "holiday": "boolean",
+        },
+        "basis": [
+            {"type": "spline", "input": "temperature", "knots": [-10, 0, 10, 20, 30]},
+            {"type": "interaction", "inputs": ["temperature", "holiday"]},
+        ],
+    },
+}
+
+OBSERVED_TABLE = [
+    {"km": 2.1, "zone": "north", "minutes": 18},
+    {"km": 6.4, "zone": "south", "minutes": 33},
+    {"km": 4.0, "zone": "south", "minutes": 22},
+]
+
+OBSERVATIONS: Examples = {
+    "Many rows": {
+        "x": [[1.0, "north"], [7.5, "north"], [2.2, "south"], [5.1, "south"], [9.0, "south"]],
+        "y": [14, 41, 15, 27, 42],
+    },
+    "One row": {"x": {"km": 3.2, "zone": "north"}, "y": 24},
+    "A row that counts three times": {"x": [4.4, "north"], "y": 28, "weight": 3},
+}
+
+ASKED_TABLE = [{"km": 5, "zone": "north"}, {"km": 8.5, "zone": "south"}]
+
+QUESTIONS: Examples = {
+    "One row": {"x": {"km": 5, "zone": "north"}},
+    "Quantiles and a tail": {"x": [5, "north"], "level": 0.9, "quantiles": [0.1, 0.9], "above": 30},
+    "Many rows": {"x": ASKED_TABLE},
+}
+
+SAMPLES: Examples = {
+    "Weights": {"n": 3, "seed": 1},
+    "Functions": {"n": 3, "x": [[1, "north"], [5, "north"], [9, "north"]]},
+}
+
+ESTIMATES: Examples = {
+    "The posterior's mode": {"method": "map"},
+    "Ridge": {"method": "ridge", "penalty": 1, "standardize": True},
+}

@@ -1,0 +1,88 @@
+"""The OpenAPI description. Routes read raw bodies, so they declare here what those may hold."""
+
+import json
+from typing import Any
+
+from fastapi import FastAPI
+from fastapi.openapi.utils import get_openapi
+from pydantic import TypeAdapter
+
+from bayesd.api.examples import Examples
+from bayesd.api.problems import MEDIA_TYPE, Problem
+
+DESCRIPTION = """\
+Create a model, post rows to `observe`, and ask `predict` for a mean, a variance and an interval.
+
+A body is JSON unless its Content-Type names a table format. Errors are `application/problem+json`,
+and name the place, the cause and the mend. A quantity that is infinite or undefined is `null`,
+with a warning.
+"""
+
+_REFERENCE = "#/components/schemas/{model}"
+_MEANINGS = {
+    404: "There is no such model.",
+    408: "The body stopped arriving.",
+    409: "The name or the key is taken, or the model cannot answer this yet.",
+    413: "The request passes a limit.",
+    415: "The body is in a format that is not read.",
+    422: "The request is at fault, and changed nothing.",
+    429: "Too much is waiting to be written. Retry.",
+    503: "The store or the server cannot serve now.",
+    507: "The disk is full.",
+}
+_TABLE = {"type": "array", "title": "Table", "minItems": 1, "items": {"type": "object"}}
+
+
+def problems(*statuses: int) -> dict[int | str, dict[str, Any]]:
+    content = {MEDIA_TYPE: {"schema": {"$ref": _REFERENCE.format(model="Problem")}}}
+    return {status: {"description": _MEANINGS[status], "content": content} for status in statuses}
+
+
+def takes(
+    document: Any,
+    examples: Examples,
+    *,
+    tables: list[dict[str, Any]] | None = None,
+    required: bool = True,
+) -> dict[str, Any]:
+    """A request body: a JSON `document` or, given `tables`, such a table in any format."""
+    schema = _schema_of(document)
+    content = {}
+    if tables:
+        schema = {"$defs": schema.pop("$defs"), "anyOf": [schema, _TABLE]}
+        examples = examples | {"A table": tables}
+        lines = [list(tables[0]), *(list(map(str, row.values())) for row in tables)]
+        content = {
+            "text/csv": _text([",".join(line) for line in lines]),
+            "text/tab-separated-values": _text(["\t".join(line) for line in lines]),
+            "application/x-ndjson": _text([json.dumps(row) for row in tables]),
+        }
+    named = {summary: {"summary": summary, "value": value} for summary, value in examples.items()}
+    content = {"application/json": {"schema": schema, "examples": named}, **content}
+    return {"requestBody": {"required": required, "content": content}}
+
+
+def describe(app: FastAPI) -> dict[str, Any]:
+    document = get_openapi(
+        title=app.title, version=app.version, description=app.description, routes=app.routes
+    )
+    schemas = document["components"]["schemas"] | _schema_of(Problem)["$defs"]
+    for operations in document["paths"].values():
+        for operation in operations.values():
+            operation["responses"] = dict(sorted(operation["responses"].items()))
+            if body := operation.get("requestBody"):
+                schemas |= body["content"]["application/json"]["schema"].pop("$defs", {})
+    document["components"]["schemas"] = dict(sorted(schemas.items()))
+    return document
+
+
+def _schema_of(document: Any) -> dict[str, Any]:
+    """A reference to it, with what that needs under `$defs`."""
+    references, definitions = TypeAdapter.json_schemas(
+        [(None, "validation", TypeAdapter(document))], ref_template=_REFERENCE
+    )
+    return {**references[None, "validation"], **definitions}
+
+
+def _text(lines: list[str]) -> dict[str, Any]:
+    return {"schema": {"type": "string"}, "example": "\n".join(lines) + "\n"}

@@ -1,0 +1,112 @@
+"""Every error as RFC 9457 problem+json."""
+
+import logging
+from collections.abc import Mapping
+from dataclasses import asdict
+from http import HTTPStatus
+
+import orjson
+from fastapi import FastAPI, Request, Response
+from fastapi.exceptions import RequestValidationError
+from pydantic import BaseModel, Field
+from starlette.exceptions import HTTPException
+from starlette.routing import compile_path
+
+from bayesd import errors
+from bayesd.spec.base import fault_of
+
+logger = logging.getLogger(__name__)
+
+MEDIA_TYPE = "application/problem+json"
+
+_STATUS: dict[type[errors.BayesdError], int] = {
+    errors.NotFound: 404,
+    errors.Stalled: 408,
+    errors.Conflict: 409,
+    errors.Unanswerable: 409,
+    errors.TooLarge: 413,
+    errors.UnsupportedFormat: 415,
+    errors.BadInput: 422,
+    errors.Busy: 429,
+    errors.Unavailable: 503,
+    errors.Unreadable: 503,
+    errors.DiskFull: 507,
+}
+
+
+class Fault(BaseModel):
+    """One thing wrong in a request."""
+
+    row: int | None = Field(description="Counts data rows from 1.")
+    field: str | None
+    detail: str
+    line: int | None = Field(None, description="In a text table, the line that the row starts on.")
+
+    @staticmethod
+    def of(fault: errors.Fault) -> dict[str, object]:
+        return {key: value for key, value in asdict(fault).items() if key != "line" or value}
+
+
+class Problem(BaseModel):
+    """An error, as RFC 9457 describes."""
+
+    type: str
+    title: str
+    status: int
+    detail: str = Field(description="The place, the cause and the mend.")
+    errors: list[Fault] = []
+    accepted: int | None = Field(None, description="For a stream: how many of its rows stand.")
+
+
+def install(app: FastAPI) -> None:
+    app.exception_handler(errors.BayesdError)(_known)
+    app.exception_handler(RequestValidationError)(_bad_parameter)
+    app.exception_handler(HTTPException)(_no_route)
+    app.exception_handler(Exception)(_unexpected)
+
+
+def _respond(
+    status: int, error: errors.BayesdError, headers: Mapping[str, str] | None = None
+) -> Response:
+    problem: dict[str, object] = {
+        "type": "about:blank",
+        "title": HTTPStatus(status).phrase,
+        "status": status,
+        "detail": error.detail,
+    }
+    if error.faults:
+        problem["errors"] = [Fault.of(fault) for fault in error.faults]
+    if error.accepted is not None:
+        problem["accepted"] = error.accepted
+    return Response(orjson.dumps(problem), status, headers, MEDIA_TYPE)
+
+
+async def _known(request: Request, error: errors.BayesdError) -> Response:
+    status = _STATUS[type(error)]
+    if status >= 500:
+        logger.error("%s %s: %s", request.method, request.url.path, error.detail)
+    passing = isinstance(error, errors.Busy | errors.Unavailable)
+    return _respond(status, error, {"Retry-After": "1"} if passing else None)
+
+
+async def _bad_parameter(request: Request, error: RequestValidationError) -> Response:
+    faults = [fault_of({**each, "loc": each["loc"][1:]}) for each in error.errors()]
+    return await _known(request, errors.BadInput.of(*faults))
+
+
+async def _no_route(request: Request, error: HTTPException) -> Response:
+    path, headers = request.url.path, dict(error.headers or {})
+    detail = f"There is nothing at {errors.quote(path)}. See /docs for the routes."
+    if error.status_code == HTTPStatus.METHOD_NOT_ALLOWED:
+        # Starlette names the methods of only the first route that has this path.
+        for template, operations in request.app.openapi()["paths"].items():
+            if compile_path(template)[0].match(path):
+                headers["Allow"] = ", ".join(operations).upper()
+        detail = f"This route does not take {request.method}. Use {headers.get('Allow', 'GET')}."
+    return _respond(error.status_code, errors.BayesdError(detail), headers)
+
+
+async def _unexpected(request: Request, error: Exception) -> Response:
+    return _respond(
+        500, errors.BayesdError("This is a fault in bayesd. The server's log has more.")
+    )

@@ -1,0 +1,88 @@
+"""Routes that change a posterior."""
+
+from collections.abc import AsyncIterator
+from typing import Annotated, Any
+
+from fastapi import APIRouter, Header, Query, Response
+from pydantic import TypeAdapter
+
+from bayesd.api import answers, examples
+from bayesd.api.body import Body, parse_body
+from bayesd.api.dependencies import CurrentModel, RawBody
+from bayesd.api.openapi import problems, takes
+from bayesd.api.requests import Observation, ObserveOptions, PosteriorOptions
+from bayesd.api.routes.questions import posterior_of
+from bayesd.errors import BayesdError
+from bayesd.registry.history import Change
+from bayesd.registry.upload import Upload
+from bayesd.spec.base import validate
+from bayesd.tables.records import Records
+from bayesd.tables.schema import Batch, Role, Schema
+from bayesd.tables.shaped import read_shaped
+
+router = APIRouter(prefix="/v1/models", tags=["Learning"], responses=problems(404, 422, 503, 507))
+
+_OBSERVATION = TypeAdapter(Observation)
+
+IdempotencyKey = Annotated[
+    str | None,
+    Header(
+        alias="Idempotency-Key",
+        min_length=1,
+        max_length=255,
+        description="A retry with the same key counts once, and a retried stream resumes.",
+    ),
+]
+
+
+@router.post(
+    "/{name}/observe",
+    response_model=answers.Observed,
+    responses=problems(408, 409, 413, 415, 429),
+    openapi_extra=takes(Observation, examples.OBSERVATIONS, tables=examples.OBSERVED_TABLE),
+)
+async def observe(
+    model: CurrentModel,
+    body: RawBody,
+    options: Annotated[ObserveOptions, Query()],
+    key: IdempotencyKey = None,
+) -> Response:
+    """Learn from rows. All or nothing by default, and 200 means that they are synced to disk."""
+    skip = options.on_error == "skip"
+    if reader := await body.table_reader(model.schema):
+        upload = Upload(model, reader, key=key, stream=options.stream, skip=skip)
+        records = body.records(reader, endless=options.stream)
+    else:
+        upload = Upload(model, _ObservationReader(model.schema), key=key, stream=False, skip=skip)
+        records = _as_one_record(body)
+    try:
+        return answers.respond(answers.observed(await upload.run(records)))
+    except BayesdError as error:
+        error.accepted = upload.accepted if options.stream else None
+        raise
+
+
+@router.post("/{name}/refit", response_model=answers.Posterior)
+async def refit(model: CurrentModel, options: Annotated[PosteriorOptions, Query()]) -> Response:
+    """Tune the model to all its rows now. It does this by itself as rows grow."""
+    return await posterior_of(await model.apply(Change(refit=True)), options)
+
+
+class _ObservationReader:
+    """A JSON object is one record, however many rows it holds."""
+
+    signature = b"object"
+
+    def __init__(self, schema: Schema) -> None:
+        self._schema = schema
+
+    def read(self, records: Records) -> Batch:
+        observation = validate(_OBSERVATION, parse_body(records.data[0]))
+        outcomes: dict[Role, Any] = {"y": observation.y}
+        if observation.weight is not None:
+            outcomes["weight"] = observation.weight
+        return read_shaped(self._schema, observation.x, outcomes)
+
+
+async def _as_one_record(body: Body) -> AsyncIterator[Records]:
+    yield Records([await body.whole()])

@@ -1,0 +1,52 @@
+"""Creating, describing, listing and deleting models."""
+
+from typing import Annotated
+
+from fastapi import APIRouter, Query, Response
+
+from bayesd.api import answers, examples
+from bayesd.api.dependencies import ModelName, Models, RawBody
+from bayesd.api.openapi import problems, takes
+from bayesd.api.requests import PageOptions
+from bayesd.spec import Spec, parse_spec
+
+router = APIRouter(prefix="/v1/models", tags=["Models"], responses=problems(422, 503))
+
+
+@router.put(
+    "/{name}",
+    status_code=201,
+    response_model=answers.Description,
+    response_description="The model is new.",
+    responses={
+        200: {"model": answers.Description, "description": "It was there, with the same spec."},
+        **problems(408, 409, 413, 415, 507),
+    },
+    openapi_extra=takes(Spec, examples.SPECS),
+)
+async def create_model(name: ModelName, body: RawBody, registry: Models) -> Response:
+    """Create a model from a spec. Sending it again is safe: a model is never reset."""
+    record, is_new = await registry.create(name, parse_spec(await body.json()))
+    return answers.respond(answers.description(record), 201 if is_new else 200)
+
+
+@router.get("/{name}", response_model=answers.Description, responses=problems(404))
+async def describe_model(name: ModelName, registry: Models) -> Response:
+    """A model's spec, with its defaults resolved, and how much it has learned."""
+    return answers.respond(answers.description(await registry.describe(name)))
+
+
+@router.delete("/{name}", status_code=204, responses=problems(404, 507))
+async def delete_model(name: ModelName, registry: Models) -> Response:
+    """Remove a model, and all that it has learned."""
+    await registry.delete(name)
+    return Response(status_code=204)
+
+
+@router.get("", response_model=answers.Page)
+async def list_models(options: Annotated[PageOptions, Query()], registry: Models) -> Response:
+    """Models in the order of their names."""
+    records = await registry.page(options.prefix, options.after, options.limit + 1)
+    page = records[: options.limit]
+    following = page[-1].name if len(records) > len(page) else None
+    return answers.respond({"models": list(map(answers.description, page)), "next": following})

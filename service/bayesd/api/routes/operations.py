@@ -1,0 +1,46 @@
+"""Health, readiness and the interactive docs."""
+
+from fastapi import APIRouter, Response
+from fastapi.openapi.docs import get_swagger_ui_html
+from fastapi.responses import RedirectResponse
+
+from bayesd.api import answers
+from bayesd.api.dependencies import Models
+from bayesd.api.openapi import problems
+from bayesd.errors import BayesdError, Unavailable
+
+router = APIRouter(tags=["Operations"])
+
+
+@router.get("/healthz", response_model=answers.Health)
+async def health() -> Response:
+    """Whether the process answers at all."""
+    return answers.respond({"status": "ok"})
+
+
+@router.get("/readyz", response_model=answers.Health, responses=problems(503))
+async def readiness(registry: Models) -> Response:
+    """Whether the store can take writes."""
+    try:
+        await registry.check()
+    except BayesdError as error:
+        raise Unavailable(error.detail) from error
+    return answers.respond({"status": "ready"})
+
+
+@router.get("/docs", include_in_schema=False)
+async def docs() -> Response:
+    """Swagger UI from the package, with nothing fetched from elsewhere."""
+    return get_swagger_ui_html(
+        openapi_url="openapi.json",
+        title="bayesd API",
+        swagger_js_url="static/swagger-ui/swagger-ui-bundle.js",
+        swagger_css_url="static/swagger-ui/swagger-ui.css",
+        swagger_favicon_url="data:,",
+        swagger_ui_parameters={"validatorUrl": None, "defaultModelsExpandDepth": 0},
+    )
+
+
+@router.get("/", include_in_schema=False)
+async def home() -> Response:
+    return RedirectResponse("docs")

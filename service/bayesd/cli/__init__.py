@@ -1,0 +1,90 @@
+"""The `bayesd` command. Heavy imports wait until a command needs them, so that --help is quick."""
+
+import json
+from pathlib import Path
+from typing import Annotated, Any, NoReturn
+
+import typer
+
+from bayesd import __version__
+from bayesd.errors import CannotStart
+
+app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False)
+
+
+def main() -> None:
+    app(prog_name="bayesd")
+
+
+def _print_version(wanted: bool) -> None:
+    if wanted:
+        typer.echo(f"bayesd {__version__}")
+        raise typer.Exit
+
+
+@app.callback()
+def bayesd(
+    version: Annotated[
+        bool, typer.Option("--version", callback=_print_version, help="Print the version.")
+    ] = False,
+) -> None:
+    """A REST service that learns from a stream and knows how sure it is."""
+
+
+def _option(*flags: str, help: str, default: str | bool = False) -> Any:
+    return typer.Option(*flags, help=help, show_default=default)
+
+
+@app.command()
+def serve(
+    host: Annotated[str | None, _option(help="Address to listen on.", default="127.0.0.1")] = None,
+    port: Annotated[int | None, _option(help="Port; 0 picks a free one.", default="8000")] = None,
+    data: Annotated[
+        Path | None, _option(help="Where models are kept.", default="./bayesd-data")
+    ] = None,
+    workers: Annotated[int | None, _option(help="Processes; SQLite allows 1.", default="1")] = None,
+    no_auth: Annotated[
+        bool | None, _option("--no-auth", help="Allow a host beyond loopback, open to all.")
+    ] = None,
+    access_log: Annotated[bool | None, _option("--access-log", help="Log every request.")] = None,
+) -> None:
+    """Run the server. Each flag is also an environment variable: BAYESD_PORT and so on."""
+    from pydantic import ValidationError
+
+    from bayesd.settings import Settings
+
+    flags: dict[str, Any] = {
+        "host": host,
+        "port": port,
+        "data": data,
+        "workers": workers,
+        "no_auth": no_auth,
+        "access_log": access_log,
+    }
+    try:
+        settings = Settings(**{name: value for name, value in flags.items() if value is not None})
+        settings.check_safe()
+
+        from bayesd.api.server import run
+
+        run(settings)
+    except ValidationError as error:
+        first = error.errors()[0]
+        name = str(first["loc"][0])
+        setting = f"--{name.replace('_', '-')} or BAYESD_{name.upper()}"
+        _refuse(f"{setting} is {first['input']!r}. {first['msg']}.")
+    except CannotStart as error:
+        _refuse(error.detail)
+
+
+@app.command()
+def openapi() -> None:
+    """Print the OpenAPI description of the service."""
+    from bayesd.api.app import create_app
+
+    typer.echo(json.dumps(create_app().openapi(), indent=2))
+
+
+def _refuse(reason: str) -> NoReturn:
+    typer.echo(f"bayesd cannot start: {reason}", err=True)
+    raise typer.Exit(2)

@@ -1,0 +1,1 @@
+"""Live models. Every change is validated, computed, checked, committed, published, acknowledged."""

@@ -1,0 +1,96 @@
+"""The stored form of checkpoints, log entries and receipts.
+
+    "BAYD" | format (u16) | CRC-32 of the rest (u32) | length of the JSON (u32) | JSON | arrays
+
+The JSON mirrors a tree of dataclasses, field by field. An array stands in it as its type, its shape
+and its offset after the JSON. Numbers are little-endian. Nothing stored is ever executed.
+"""
+
+import dataclasses
+import json
+import math
+import struct
+import types
+import typing
+import zlib
+from functools import cache
+from typing import Any, TypeVar
+
+import numpy as np
+
+from bayesd.errors import Unreadable
+
+FORMAT = 1
+
+T = TypeVar("T")
+
+_MAGIC = b"BAYD"
+_HEAD = struct.Struct("<4sHI")
+_LENGTH = struct.Struct("<I")
+_ARRAY_TYPES = {"f": "<f8", "i": "<i8", "b": "|b1"}
+
+
+def encode(value: object) -> bytes:
+    arrays = bytearray()
+    text = json.dumps(_to_tree(value, arrays), separators=(",", ":")).encode()
+    # Padding keeps the arrays aligned, so that they can be used where they lie.
+    text += b" " * (-(_HEAD.size + _LENGTH.size + len(text)) % 8)
+    front = _LENGTH.pack(len(text)) + text
+    checksum = zlib.crc32(arrays, zlib.crc32(front))
+    return b"".join([_HEAD.pack(_MAGIC, FORMAT, checksum), front, arrays])
+
+
+def decode(data: bytes, shape: type[T]) -> T:
+    try:
+        magic, version, checksum = _HEAD.unpack_from(data)
+        body = memoryview(data)[_HEAD.size :]
+        if magic != _MAGIC or zlib.crc32(body) != checksum:
+            raise Unreadable("its checksum does not match")
+        if version > FORMAT:
+            raise Unreadable(f"it is in format {version}, and this bayesd reads up to {FORMAT}")
+        end = _LENGTH.size + _LENGTH.unpack_from(body)[0]
+        value: T = _from_tree(json.loads(bytes(body[_LENGTH.size : end])), shape, body[end:])
+    except (struct.error, ValueError, KeyError, TypeError) as error:
+        raise Unreadable(f"it cannot be decoded ({error!r})") from error
+    return value
+
+
+def _to_tree(value: Any, arrays: bytearray) -> Any:
+    if isinstance(value, np.ndarray):
+        kind, offset = value.dtype.kind, len(arrays)
+        arrays += value.astype(_ARRAY_TYPES[kind], copy=False).tobytes()
+        arrays += bytes(-len(arrays) % 8)
+        return {"type": kind, "shape": value.shape, "offset": offset}
+    if dataclasses.is_dataclass(value):
+        return {name: _to_tree(getattr(value, name), arrays) for name in value.__dataclass_fields__}
+    if isinstance(value, dict):
+        return [[key, _to_tree(each, arrays)] for key, each in value.items()]
+    if isinstance(value, tuple):
+        return [_to_tree(each, arrays) for each in value]
+    return value
+
+
+def _from_tree(tree: Any, shape: Any, arrays: memoryview) -> Any:
+    origin, arguments = typing.get_origin(shape), typing.get_args(shape)
+    if tree is None:
+        return None
+    if origin in (types.UnionType, typing.Union):
+        return _from_tree(tree, arguments[0], arrays)
+    if origin is np.ndarray:
+        count = math.prod(tree["shape"])
+        flat = np.frombuffer(arrays, _ARRAY_TYPES[tree["type"]], count, tree["offset"])
+        return flat.reshape(tree["shape"])
+    if origin is dict:
+        return {key: _from_tree(each, arguments[1], arrays) for key, each in tree}
+    if origin is tuple:
+        return tuple(_from_tree(each, arguments[0], arrays) for each in tree)
+    if isinstance(shape, type) and dataclasses.is_dataclass(shape):
+        # A field that was added since takes its default.
+        hints = _fields(shape)
+        return shape(**{name: _from_tree(each, hints[name], arrays) for name, each in tree.items()})
+    return tree
+
+
+@cache
+def _fields(shape: type) -> dict[str, Any]:
+    return typing.get_type_hints(shape)

@@ -1,0 +1,156 @@
+"""One `observe` request: atomic or streamed, and counted once however often it is sent."""
+
+import hashlib
+from collections.abc import AsyncIterator
+from dataclasses import dataclass, replace
+
+from bayesd import limits
+from bayesd.core.rows import Rows
+from bayesd.errors import BadInput, Fault
+from bayesd.registry import codec
+from bayesd.registry.compute import read_records
+from bayesd.registry.history import Change
+from bayesd.registry.live import LiveModel
+from bayesd.tables.records import Parser, Records
+from bayesd.tables.schema import Batch
+
+_SKIP_ADVICE = " Or pass on_error=skip."
+
+
+@dataclass(frozen=True)
+class Progress:
+    """How far a request has got. Under an idempotency key it is stored with the rows it counts."""
+
+    records: int = 0
+    digest: str = ""
+    """Of the records so far, to tell a retry from other content."""
+    finished: bool = False
+    accepted: int = 0
+    skipped: int = 0
+    faults: tuple[Fault, ...] = ()
+    ignored: tuple[str, ...] = ()
+
+    def plus(self, records: Records, batch: Batch) -> "Progress":
+        return replace(
+            self,
+            records=self.records + len(records),
+            accepted=self.accepted + len(batch.rows),
+            skipped=self.skipped + len(batch.faults),
+            faults=(self.faults + batch.faults)[: limits.REPORTED_FAULTS],
+            ignored=tuple(dict.fromkeys(self.ignored + batch.ignored))[: limits.REPORTED_FAULTS],
+        )
+
+
+@dataclass(frozen=True)
+class Outcome:
+    version: int
+    rows: int
+    progress: Progress
+
+
+class Upload:
+    """An atomic request is a stream that commits once, at its end."""
+
+    def __init__(
+        self, model: LiveModel, reader: Parser, *, key: str | None, stream: bool, skip: bool
+    ) -> None:
+        self._model, self._reader = model, reader
+        self._key, self._stream, self._skip = key, stream, skip
+        self._committed = Outcome(model.head.version, model.head.rows, Progress())
+        self._progress = Progress()
+        self._held: list[Rows] = []
+        self._hash = hashlib.sha256()
+        self._hashed = 0
+
+    @property
+    def accepted(self) -> int:
+        """How many rows stand so far."""
+        return self._committed.progress.accepted
+
+    async def run(self, body: AsyncIterator[Records]) -> Outcome:
+        if self._key is None:
+            return await self._consume(body)
+        with self._model.holding(self._key):
+            if receipt := await self._model.receipt(self._key):
+                self._progress = codec.decode(receipt.progress, Progress)
+                self._committed = Outcome(receipt.version, receipt.rows, self._progress)
+            return await self._consume(body)
+
+    async def _consume(self, body: AsyncIterator[Records]) -> Outcome:
+        earlier = self._progress
+        async for arrived in body:
+            records = self._pass_over(arrived, earlier)
+            for piece in records.pieces(len(self._model.schema.columns)):
+                await (self._learn(piece) if self._stream else self._hold(piece))
+        if self._hashed < earlier.records:
+            raise _other_content()
+        if not earlier.finished:
+            self._refuse_faults(at_least=1)
+            if not self._progress.records:
+                raise BadInput("The body holds no rows. Send at least one.")
+            await self._commit(finished=True)
+        return self._committed
+
+    def _pass_over(self, records: Records, earlier: Progress) -> Records:
+        """What is left after the records that an earlier attempt committed."""
+        repeated = records[: max(0, earlier.records - self._hashed)]
+        if repeated:
+            self._digest(repeated)
+            if self._hashed == earlier.records and self._hash.hexdigest() != earlier.digest:
+                raise _other_content()
+        if earlier.finished and len(records) > len(repeated):
+            raise _other_content()
+        return records[len(repeated) :]
+
+    async def _hold(self, records: Records) -> None:
+        self._take(records, await read_records(self._reader, records))
+        self._refuse_faults(at_least=limits.REPORTED_FAULTS)
+        self._model.schema.check_size(self._progress.accepted)
+
+    async def _learn(self, records: Records) -> None:
+        batch = await read_records(self._reader, records)
+        fault = batch.faults[0] if batch.faults and not self._skip else None
+        if fault is not None:
+            # Exactly the rows before the fault stand, however the body was cut into chunks.
+            records = records[: (fault.row or 0) - records.first_row]
+            batch = await read_records(self._reader, records) if records else batch
+        if records:
+            self._take(records, batch)
+            await self._commit(finished=False)
+        if fault is not None:
+            raise BadInput.of(fault, advice=_SKIP_ADVICE)
+
+    def _take(self, records: Records, batch: Batch) -> None:
+        self._digest(records)
+        self._progress = self._progress.plus(records, batch)
+        if len(batch.rows):
+            self._held.append(batch.rows)
+
+    def _digest(self, records: Records) -> None:
+        if self._key is not None:
+            signature = [] if self._hashed else [self._reader.signature]
+            for record in (*signature, *records.data):
+                self._hash.update(b"%d:%b" % (len(record), record))
+        self._hashed += len(records)
+
+    def _refuse_faults(self, at_least: int) -> None:
+        # An earlier attempt may have skipped rows, which this one need not answer for.
+        faults = self._progress.faults[len(self._committed.progress.faults) :]
+        if not self._skip and self._progress.skipped - self._committed.progress.skipped >= at_least:
+            advice = _SKIP_ADVICE if self._progress.accepted else ""
+            raise BadInput.of(*faults or self._progress.faults, advice=advice)
+
+    async def _commit(self, *, finished: bool) -> None:
+        progress = replace(self._progress, digest=self._hash.hexdigest(), finished=finished)
+        change = Change(Rows.concatenate(self._held) if self._held else None)
+        self._held = []
+        receipt = None if self._key is None else (self._key, codec.encode(progress))
+        head = await self._model.apply(change, receipt)
+        self._committed = Outcome(head.version, head.rows, progress)
+
+
+def _other_content() -> BadInput:
+    detail = (
+        "this key was used with other rows. Send the same rows from the start, or use a new key."
+    )
+    return BadInput.of(Fault(detail, "Idempotency-Key"))

@@ -1,0 +1,144 @@
+"""Strict documents, and their validation errors as faults."""
+
+from collections.abc import Callable, Mapping
+from typing import Annotated, Any, TypeVar
+
+from pydantic import (
+    AfterValidator,
+    BaseModel,
+    BeforeValidator,
+    ConfigDict,
+    Discriminator,
+    Field,
+    Strict,
+    TypeAdapter,
+    ValidationError,
+    model_validator,
+)
+from pydantic_core import ErrorDetails, PydanticCustomError
+
+from bayesd import limits
+from bayesd.errors import BadInput, Fault, listing, quote, suggest
+
+T = TypeVar("T")
+
+
+def invalid(detail: str, field: str | None = None) -> PydanticCustomError:
+    """An error in our own words, about the value being validated or a `field` inside it."""
+    return PydanticCustomError("invalid", "{detail}", {"detail": detail, "field": field})
+
+
+def _tidy_name(name: str) -> str:
+    if not name.isprintable() or name != name.strip():
+        raise invalid(
+            f"{quote(name)} cannot be a name. Remove its outer spaces and control characters."
+        )
+    return name
+
+
+_LARGEST = limits.LARGEST_NUMBER
+
+Number = Annotated[float, Strict(), Field(allow_inf_nan=False, ge=-_LARGEST, le=_LARGEST)]
+Positive = Annotated[float, Strict(), Field(allow_inf_nan=False, ge=1 / _LARGEST, le=_LARGEST)]
+Integer = Annotated[int, Strict()]
+Flag = Annotated[bool, Strict()]
+Name = Annotated[
+    str, Strict(), Field(min_length=1, max_length=limits.LABEL_LENGTH), AfterValidator(_tidy_name)
+]
+
+
+class Document(BaseModel):
+    """A frozen object that refuses unknown fields, and names the nearest known one."""
+
+    model_config = ConfigDict(frozen=True, extra="forbid", use_attribute_docstrings=True)
+
+    @model_validator(mode="before")
+    @classmethod
+    def _refuse_unknown_fields(cls, data: Any) -> Any:
+        for name in data if isinstance(data, dict) else ():
+            if name not in cls.model_fields:
+                raise invalid(
+                    f"there is no such field. {suggest(name, list(cls.model_fields))}", name
+                )
+        return data
+
+
+def tag(name: str) -> str:
+    """Marks a branch of a union, so that it can be told from a field in an error's path."""
+    return f"<{name}>"
+
+
+def branch(choose: Callable[[Any], str | None], expected: str) -> Discriminator:
+    """Picks one branch of a union up front, so that a mistake gets one error, not one each."""
+
+    def pick(value: Any) -> str | None:
+        name = choose(value.model_dump() if isinstance(value, BaseModel) else value)
+        return None if name is None else tag(name)
+
+    return Discriminator(
+        pick,
+        custom_error_type="invalid",
+        custom_error_message=f"it must be {expected}.",
+    )
+
+
+def branch_on(field: str) -> Discriminator:
+    """Picks the branch that `field` names. Goes with `one_of`, which checks the name first."""
+    return branch(lambda value: value[field], f"an object with a valid {quote(field)}")
+
+
+def one_of(field: str, *names: str) -> BeforeValidator:
+    def check(value: Any) -> Any:
+        if isinstance(value, BaseModel):
+            return value
+        if not isinstance(value, dict):
+            raise invalid(f"{quote(value)} is not an object. Send one with a {quote(field)}.")
+        if field not in value:
+            raise invalid(f"it is missing. Use one of {listing(names)}.", field)
+        if value[field] not in names:
+            mend = suggest(str(value[field]), names)
+            raise invalid(f"{quote(value[field])} is not known here. {mend}", field)
+        return value
+
+    return BeforeValidator(check)
+
+
+def number_or_list(value: Any) -> str:
+    return "list" if isinstance(value, list | tuple) else "number"
+
+
+def validate(adapter: TypeAdapter[T], data: Any) -> T:
+    try:
+        return adapter.validate_python(data)
+    except ValidationError as error:
+        raise BadInput.of(*map(fault_of, error.errors(include_url=False))) from None
+
+
+def fault_of(error: ErrorDetails | Mapping[str, Any]) -> Fault:
+    context = error.get("ctx") or {}
+    steps = [step for step in error["loc"] if not str(step).startswith("<")]
+    if context.get("field") is not None:
+        steps.append(context["field"])
+    path = "".join(f"[{step}]" if isinstance(step, int) else f".{step}" for step in steps)
+    return Fault(_explain(error, context), path.removeprefix(".") or None)
+
+
+def _explain(error: ErrorDetails | Mapping[str, Any], context: Mapping[str, Any]) -> str:
+    given = quote(error["input"])
+    match error["type"]:
+        case "invalid":
+            return str(context.get("detail", error["msg"]))
+        case "missing":
+            return "it is missing. Add it."
+        case "model_type" | "model_attributes_type":
+            return f"{given} is not an object. Send a JSON object."
+        case "tuple_type" | "list_type":
+            return f"{given} is not a list. Send a JSON array."
+        case "greater_than_equal" | "less_than_equal" if isinstance(error["input"], int | float):
+            side, bound = ("least", context["ge"]) if "ge" in context else ("most", context["le"])
+            return f"{given} is out of range. It must be at {side} {bound:g}."
+        case "too_short":
+            return f"the list is too short. It needs at least {context['min_length']} items."
+        case "too_long":
+            return f"the list is too long. It may have at most {context['max_length']} items."
+    return f"{given} is not valid. {error['msg'].replace('Input should', 'It must')}."

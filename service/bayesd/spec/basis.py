@@ -1,0 +1,109 @@
+"""Entries of a spec's `basis`."""
+
+import itertools
+from typing import Annotated, Literal
+
+from pydantic import AfterValidator, Field, Tag
+
+from bayesd import limits
+from bayesd.core import bases
+from bayesd.spec.base import (
+    Document,
+    Integer,
+    Name,
+    Number,
+    Positive,
+    branch_on,
+    invalid,
+    one_of,
+    tag,
+)
+from bayesd.spec.inputs import Distinct, Harmonics
+
+
+class PolynomialBasis(Document):
+    """x, x², … up to `degree`."""
+
+    type: Literal["polynomial"]
+    input: Name
+    degree: Annotated[Integer, Field(ge=1, le=20)]
+
+    def build(self, intercept: bool) -> bases.Basis:
+        return bases.Polynomial(self.degree)
+
+
+class SineBasis(Document):
+    """sin(n·`frequency`·x) for n = 1 … `count`."""
+
+    type: Literal["sine"]
+    input: Name
+    frequency: Positive
+    count: Harmonics
+
+    def build(self, intercept: bool) -> bases.Basis:
+        return bases.Sine(self.frequency, self.count)
+
+
+class FourierBasis(Document):
+    """sin and cos of 2π·n·x / `period` for n = 1 … `harmonics`."""
+
+    type: Literal["fourier"]
+    input: Name
+    period: Positive
+    harmonics: Harmonics = 3
+
+    def build(self, intercept: bool) -> bases.Basis:
+        return bases.Fourier(self.period, self.harmonics)
+
+
+class RadialBasis(Document):
+    """exp(−(x − c)² / (2·`width`²)) for each c in `centers`."""
+
+    type: Literal["radial"]
+    input: Name
+    centers: Annotated[tuple[Number, ...], Field(min_length=1, max_length=limits.TERMS)]
+    width: Positive
+
+    def build(self, intercept: bool) -> bases.Basis:
+        return bases.Radial(self.centers, self.width)
+
+
+def _rising(knots: tuple[float, ...]) -> tuple[float, ...]:
+    smallest_gap = 1e-12 * abs(knots[-1] - knots[0])
+    if any(right - left <= smallest_gap for left, right in itertools.pairwise(knots)):
+        raise invalid(
+            "each knot must be clearly larger than the one before. Sort them, and remove repeats."
+        )
+    return knots
+
+
+class SplineBasis(Document):
+    """A natural cubic spline through `knots`, straight beyond the first and the last."""
+
+    type: Literal["spline"]
+    input: Name
+    knots: Annotated[
+        tuple[Number, ...], Field(min_length=2, max_length=500), AfterValidator(_rising)
+    ]
+
+    def build(self, intercept: bool) -> bases.Basis:
+        return bases.Spline(self.knots, skip_first=intercept)
+
+
+class Interaction(Document):
+    """Every product of one term from each of `inputs`."""
+
+    type: Literal["interaction"]
+    inputs: Annotated[tuple[Name, ...], Field(min_length=2, max_length=5), Distinct]
+
+
+BasisEntry = Annotated[
+    Annotated[PolynomialBasis, Tag(tag("polynomial"))]
+    | Annotated[SineBasis, Tag(tag("sine"))]
+    | Annotated[FourierBasis, Tag(tag("fourier"))]
+    | Annotated[RadialBasis, Tag(tag("radial"))]
+    | Annotated[SplineBasis, Tag(tag("spline"))]
+    | Annotated[Interaction, Tag(tag("interaction"))],
+    branch_on("type"),
+    one_of("type", "polynomial", "sine", "fourier", "radial", "spline", "interaction"),
+]

@@ -1,0 +1,133 @@
+"""What the specs of all models over weights share: inputs, basis and prior."""
+
+from collections import Counter
+from collections.abc import Iterable
+from typing import Annotated, Self
+
+from pydantic import Field, model_validator
+
+from bayesd import limits
+from bayesd.core.features import Features
+from bayesd.errors import quote, suggest
+from bayesd.spec.base import Document, Flag, Name, invalid
+from bayesd.spec.basis import BasisEntry, Interaction
+from bayesd.spec.inputs import CategoryInput, InputList
+from bayesd.spec.priors import CovariancePrior, PriorSpec
+from bayesd.tables.schema import Column, Role, Schema
+from bayesd.tables.shaped import WEIGHT_CELLS
+
+
+class RegressionSpec(Document):
+    kind: str
+    inputs: InputList = ()
+    """A list of names or of input objects, or an object from name to type."""
+    intercept: Flag = True
+    basis: Annotated[tuple[BasisEntry, ...], Field(max_length=limits.TERMS)] = ()
+    """Expansions that replace an input's own term, and interactions that add products."""
+    prior: PriorSpec = "auto"
+    weight: Name | None = None
+    """The table column that holds each row's weight, if any."""
+
+    def features(self) -> Features:
+        position = {each.name: index for index, each in enumerate(self.inputs)}
+        expansions = [entry for entry in self.basis if not isinstance(entry, Interaction)]
+        encoders = tuple(
+            each.encoder(tuple(e.build(self.intercept) for e in expansions if e.input == each.name))
+            for each in self.inputs
+        )
+        interactions = tuple(
+            tuple(position[name] for name in entry.inputs)
+            for entry in self.basis
+            if isinstance(entry, Interaction)
+        )
+        return Features(encoders, interactions, self.intercept)
+
+    def _schema(self, target: Column) -> Schema:
+        outcomes: dict[Role, Column] = {"y": target}
+        if self.weight is not None:
+            outcomes["weight"] = Column(self.weight, WEIGHT_CELLS)
+        return Schema(
+            tuple(each.column() for each in self.inputs), outcomes, self.features().overflows
+        )
+
+    def _check_columns(self, target: str) -> None:
+        names = [each.name for each in self.inputs]
+        if target in names:
+            raise invalid(
+                f"{quote(target)} is an input too. Give the target another name.", "target"
+            )
+        if self.weight in (*names, target):
+            raise invalid(f"{quote(self.weight)} is in use. Name another column.", "weight")
+
+    @model_validator(mode="after")
+    def _fits_together(self) -> Self:
+        if twice := _repeated(each.name for each in self.inputs):
+            raise invalid(f"{quote(twice)} stands twice. Remove or rename one.", "inputs")
+        self._check_basis()
+        features = self.features()
+        if features.size > limits.TERMS:
+            raise invalid(
+                f"the model would have {features.size} terms, and the limit is {limits.TERMS}. "
+                "Use fewer inputs, levels or interactions.",
+                "basis" if self.basis else "inputs",
+            )
+        if features.size == 0 and not self._grows:
+            raise invalid(
+                "the model would have no terms. Add an input, or keep the intercept.", "inputs"
+            )
+        if twice := _repeated(features.names):
+            detail = (
+                f"two terms would be named {quote(twice)}. Remove the repeat, or rename an input."
+            )
+            raise invalid(detail, "basis" if self.basis else "inputs")
+        self._check_prior(features.size)
+        return self
+
+    @property
+    def _grows(self) -> bool:
+        return any(isinstance(each, CategoryInput) and not each.levels for each in self.inputs)
+
+    def _check_basis(self) -> None:
+        types = {each.name: each.type for each in self.inputs}
+        products: set[frozenset[str]] = set()
+        for index, entry in enumerate(self.basis):
+            place = f"basis[{index}]"
+            names = entry.inputs if isinstance(entry, Interaction) else (entry.input,)
+            for name in names:
+                if name not in types:
+                    raise invalid(
+                        f"{quote(name)} is not an input. {suggest(name, list(types))}", place
+                    )
+            if isinstance(entry, Interaction):
+                if frozenset(names) in products:
+                    raise invalid("this interaction stands twice. Remove one.", place)
+                products.add(frozenset(names))
+            elif types[entry.input] not in ("number", "timestamp"):
+                raise invalid(
+                    f"a {entry.type} basis needs a number or a timestamp, but {quote(entry.input)} "
+                    f"is a {types[entry.input]}. Change its type, or remove this entry.",
+                    place,
+                )
+
+    def _check_prior(self, terms: int) -> None:
+        prior = self.prior
+        if isinstance(prior, str):
+            return
+        sizes = {"mean": len(prior.mean)} if isinstance(prior.mean, tuple) else {}
+        if isinstance(prior, CovariancePrior):
+            sizes["covariance"] = len(prior.covariance)
+        elif prior.intercept_std is not None and not self.intercept:
+            raise invalid("the model has no intercept. Leave this out.", "prior.intercept_std")
+        for field, size in sizes.items():
+            if self._grows:
+                detail = "it needs a fixed list of terms. Give every category its levels."
+                raise invalid(detail, f"prior.{field}")
+            if size != terms:
+                detail = (
+                    f"its size is {size}, but the model has {terms} terms, counting any intercept."
+                )
+                raise invalid(f"{detail} Give one entry for each.", f"prior.{field}")
+
+
+def _repeated(names: Iterable[str]) -> str | None:
+    return next((name for name, count in Counter(names).items() if count > 1), None)

@@ -1,0 +1,1 @@
+"""Bytes in a database. Nothing here knows what they mean."""

@@ -1,0 +1,173 @@
+"""What a cell of each type may hold. `text` is true for CSV, where every cell is a string."""
+
+import math
+import re
+from collections.abc import Sequence
+from dataclasses import dataclass
+from datetime import UTC, datetime, tzinfo
+from functools import cached_property
+from typing import Any, Literal
+
+import numpy as np
+
+from bayesd import limits
+from bayesd.core.arrays import Vector
+from bayesd.errors import quote, suggest
+
+_EARLIEST = datetime(1, 1, 3, tzinfo=UTC).timestamp()
+_LATEST = datetime(9999, 12, 29, tzinfo=UTC).timestamp()
+_DECIMAL = re.compile(r"[+-]?(\d+\.?\d*|\.\d+)([eE][+-]?\d+)?", re.ASCII)
+_DIGITS_AND_COMMAS = re.compile(r"[+-]?[\d.]*,[\d,.]+")
+_TRUTH = {
+    "true": 1.0,
+    "yes": 1.0,
+    "1": 1.0,
+    "1.0": 1.0,
+    "false": 0.0,
+    "no": 0.0,
+    "0": 0.0,
+    "0.0": 0.0,
+}
+
+
+class BadCell(ValueError):
+    """Its message gives the cause and the mend; the caller adds the place."""
+
+
+@dataclass(frozen=True)
+class NumberCells:
+    sign: Literal["any", "not negative", "positive"] = "any"
+    why: str = ""
+    """What to say of a number with the wrong sign."""
+
+    def read(self, cell: Any, text: bool) -> float:
+        number = _number(cell, text)
+        if not abs(number) <= limits.LARGEST_NUMBER:
+            if isinstance(number, float) and not math.isfinite(number):
+                raise BadCell(f"{quote(cell)} is not a finite number. Send the real value.")
+            raise BadCell(f"{quote(cell)} is beyond ±{limits.LARGEST_NUMBER:g}. Use larger units.")
+        if not self._has_right_sign(number):
+            raise BadCell(f"{quote(cell)} must be {self.sign}. {self.why}")
+        return float(number)
+
+    def read_all(self, cells: Sequence[Any], text: bool) -> Vector | None:
+        """The whole column at once, or None if any cell needs a closer look."""
+        if text:
+            # float() also takes "1_000" and the digits of other scripts.
+            joined = "".join(cells)
+            if "_" in joined or not joined.isascii():
+                return None
+        elif not {*map(type, cells)} <= {int, float}:
+            return None
+        try:
+            numbers = np.fromiter(map(float, cells), np.float64, len(cells))
+        except (ValueError, OverflowError):
+            return None
+        fine = (np.abs(numbers) <= limits.LARGEST_NUMBER) & self._has_right_sign(numbers)
+        return numbers if fine.all() else None
+
+    def _has_right_sign(self, number: Any) -> Any:
+        return self.sign == "any" or (number > 0 if self.sign == "positive" else number >= 0)
+
+
+@dataclass(frozen=True)
+class BooleanCells:
+    def read(self, cell: Any, text: bool) -> float:
+        if text and cell.lower() in _TRUTH:
+            return _TRUTH[cell.lower()]
+        if isinstance(cell, int | float) and cell in (0, 1):
+            return float(cell)
+        raise BadCell(f"{quote(cell)} is not a boolean. Send true or false, or 1 or 0.")
+
+
+@dataclass(frozen=True)
+class TimestampCells:
+    zone: tzinfo = UTC
+    """For times that name no offset."""
+
+    def read(self, cell: Any, text: bool) -> float:
+        """Epoch seconds."""
+        seconds = self._from_text(cell) if isinstance(cell, str) else cell
+        if isinstance(seconds, bool) or not isinstance(seconds, int | float):
+            raise _not_a_time(cell)
+        if not _EARLIEST <= seconds <= _LATEST:
+            raise BadCell(
+                f"{quote(cell)} is not within the years 1 to 9999. Epoch times are in seconds: "
+                "divide milliseconds by 1000."
+            )
+        return float(seconds)
+
+    def _from_text(self, cell: str) -> float:
+        if _DECIMAL.fullmatch(cell):
+            if cell.isdigit() and len(cell) in (4, 6, 8) and cell.startswith(("19", "20")):
+                raise BadCell(
+                    f"{quote(cell)} could be a date or epoch seconds. Write a date like "
+                    f"2026-03-01, or seconds like {cell}.0."
+                )
+            return float(cell)
+        try:
+            moment = datetime.fromisoformat(cell)
+            return moment.replace(tzinfo=moment.tzinfo or self.zone).timestamp()
+        except (ValueError, OverflowError):
+            raise _not_a_time(cell) from None
+
+
+@dataclass(frozen=True)
+class LabelCells:
+    closed: tuple[str, ...] | None = None
+    """The only labels allowed, if there is such a list."""
+
+    def read(self, cell: Any, text: bool) -> str:
+        name = label(cell)
+        if self.closed is not None and name not in self._allowed:
+            raise BadCell(
+                f"{quote(name)} is not among the declared levels. {suggest(name, self.closed)}"
+            )
+        return name
+
+    @cached_property
+    def _allowed(self) -> frozenset[str]:
+        return frozenset(self.closed or ())
+
+
+Cells = NumberCells | BooleanCells | TimestampCells | LabelCells
+
+
+def label(cell: Any) -> str:
+    """The name of a level, such that 1, 1.0 and "1" are the same."""
+    if isinstance(cell, bool):
+        return "true" if cell else "false"
+    if isinstance(cell, float) and math.isfinite(cell):
+        cell = int(cell) if cell.is_integer() else repr(cell)
+    if not isinstance(cell, str | int):
+        raise BadCell(f"{quote(cell)} cannot name a level. Send text, a number or a boolean.")
+    name = str(cell)
+    if not 0 < len(name) <= limits.LABEL_LENGTH or "\0" in name:
+        raise BadCell(
+            f"{quote(name)} cannot name a level. Use 1 to {limits.LABEL_LENGTH} characters, "
+            "none of them NUL."
+        )
+    return name
+
+
+def _number(cell: Any, text: bool) -> int | float:
+    if isinstance(cell, str):
+        if _DECIMAL.fullmatch(cell):
+            if text:
+                return float(cell)
+            raise BadCell(f"{quote(cell)} is text, not a number. Send it without the quotes.")
+        if _DIGITS_AND_COMMAS.fullmatch(cell):
+            raise BadCell(
+                f"{quote(cell)} is not a number. Use a point for decimals, and no thousands "
+                "separator."
+            )
+    elif isinstance(cell, int | float) and not isinstance(cell, bool):
+        return cell
+    raise BadCell(f"{quote(cell)} is not a number. Send a plain number, like 3.2.")
+
+
+def _not_a_time(cell: Any) -> BadCell:
+    return BadCell(
+        f"{quote(cell)} is not a timestamp. Send ISO 8601, like 2026-03-01T09:30:00Z, or epoch "
+        "seconds."
+    )

@@ -1,0 +1,76 @@
+"""Rows in the `x` and `y` of a JSON object."""
+
+from collections.abc import Mapping
+from dataclasses import replace
+from typing import Any
+
+from bayesd.errors import BadInput, Fault, listing, quote, suggest
+from bayesd.tables.cells import NumberCells
+from bayesd.tables.schema import Batch, Column, Role, Schema, Table
+
+WEIGHT_CELLS = NumberCells("not negative", "Weight k stands for k copies of the row.")
+
+
+def is_many(x: Any) -> bool:
+    """A flat array is always one row."""
+    return isinstance(x, list) and not {dict, list}.isdisjoint(map(type, x))
+
+
+def read_shaped(schema: Schema, x: Any, outcomes: Mapping[Role, Any]) -> Batch:
+    """`outcomes` holds the fields that were sent beside `x`: one value for each of its rows."""
+    names = dict.fromkeys(column.name for column in schema.inputs)
+    if x is None and names:
+        raise BadInput.of(Fault(f"it is missing. Send the inputs in it: {listing(names)}.", "x"))
+    if x is None and isinstance(outcomes.get("y"), list) and outcomes["y"]:
+        x = [{}] * len(outcomes["y"])
+    many = is_many(x)
+    rows = x if many else [{} if x is None else x]
+    schema.check_size(len(rows))
+
+    table = Table(len(rows))
+    cells = [_cells(row, names, table, position) for position, row in enumerate(rows)]
+    table.columns = [
+        *zip(*cells, strict=True),
+        *(_beside(role, value, len(rows), many) for role, value in outcomes.items()),
+    ]
+    columns = {
+        role: Column(role, WEIGHT_CELLS if role == "weight" else schema.outcomes[role].cells)
+        for role in outcomes
+    }
+    return replace(schema, outcomes=columns).convert(table)
+
+
+def _cells(row: Any, names: dict[str, None], table: Table, position: int) -> list[Any]:
+    """One row's cells in input order."""
+    if isinstance(row, dict):
+        if row.keys() <= names.keys():
+            return [row.get(name) for name in names]
+        unknown = next(name for name in row if name not in names)
+        table.refuse(
+            position, f"the model has no such input. {suggest(unknown, list(names))}", unknown
+        )
+    elif isinstance(row, list):
+        if len(row) == len(names):
+            return row
+        detail = (
+            f"the row has {len(row)} values, but the model has {len(names)} inputs. Send "
+            f"[{listing(names)}] for one row, or a list of such arrays for many."
+        )
+        table.refuse(position, detail, "x")
+    elif len(names) == 1:
+        return [row]
+    else:
+        detail = f"{quote(row)} is not a row. Send an object by input name, or an array in order."
+        table.refuse(position, detail, "x")
+    return [None] * len(names)
+
+
+def _beside(role: Role, value: Any, rows: int, many: bool) -> list[Any]:
+    if many and not (isinstance(value, list) and len(value) == rows):
+        raise BadInput.of(Fault(f"x has {rows} rows, so send a list of {rows} values.", role))
+    if not many and isinstance(value, list):
+        detail = (
+            "x is one row, so send one value. For many rows, make each row of x an array or object."
+        )
+        raise BadInput.of(Fault(detail, role))
+    return list(value) if many else [value]

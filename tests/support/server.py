@@ -1,0 +1,123 @@
+"""A real server in its own process, as a user runs it."""
+
+import os
+import re
+import subprocess
+import sys
+import time
+import uuid
+from pathlib import Path
+
+import httpx
+
+# The install tests point this at an installed copy, to run the other tests against it.
+COMMAND = (
+    [os.environ["TEST_BAYESD"]] if "TEST_BAYESD" in os.environ else [sys.executable, "-m", "bayesd"]
+)
+
+
+def clean_environment(**more):
+    return {k: v for k, v in os.environ.items() if not k.startswith("BAYESD_")} | more
+
+
+class Server:
+    def __init__(self, directory: Path):
+        self.data = directory / "data"
+        self.log = directory / "server.log"
+        self.process = None
+        self.url = None
+        self.client = None
+
+    def start(self):
+        with self.log.open("w") as log:
+            self.process = subprocess.Popen(
+                [*COMMAND, "serve", "--port", "0", "--data", str(self.data)],
+                stdout=log,
+                stderr=log,
+                cwd=self.data.parent,
+                env=clean_environment(),
+            )
+        self.url = wait_for(self._announced_url, seconds=60)
+        self.client = httpx.Client(base_url=self.url, timeout=120, trust_env=False)
+        return self
+
+    def _announced_url(self):
+        assert self.process.poll() is None, self.log.read_text()
+        found = re.search(r"Serving on (\S+)", self.log.read_text())
+        return found and found[1]
+
+    def stop(self):
+        """SIGTERM. Gives the exit code."""
+        self.process.terminate()
+        return self._wait()
+
+    def kill(self):
+        self.process.kill()
+        self._wait()
+
+    def _wait(self):
+        self.client.close()
+        return self.process.wait(timeout=60)
+
+    def create(self, spec, name=None):
+        model = Model(self, name or uuid.uuid4().hex)
+        response = self.client.put(model.path, json=spec)
+        assert response.status_code == 201, response.text
+        return model
+
+    def linear(self, inputs=("a",), **spec):
+        return self.create({"kind": "linear", "inputs": inputs, **spec})
+
+
+class Model:
+    """One model's routes. `send` gives the response; the others insist on 200 and give its JSON."""
+
+    def __init__(self, server, name):
+        self.server, self.name, self.path = server, name, f"/v1/models/{name}"
+
+    def send(self, route, body=None, *, type=None, key=None, **query):
+        """A dict or a list goes as JSON; text, bytes or an iterator goes as it is."""
+        headers = {"Content-Type": type, "Idempotency-Key": key}
+        return self.server.client.post(
+            f"{self.path}/{route}",
+            **{"json" if isinstance(body, dict | list) else "content": body},
+            headers={name: value for name, value in headers.items() if value is not None},
+            params=query,
+        )
+
+    def post(self, route, body=None, **options):
+        return _json(self.send(route, body, **options))
+
+    def observe(self, x, y, **fields):
+        return self.post("observe", {"x": x, "y": y, **fields})
+
+    def predict(self, x, **fields):
+        return self.post("predict", {"x": x, **fields})
+
+    def posterior(self, **query):
+        return _json(self.server.client.get(f"{self.path}/posterior", params=query))
+
+    def describe(self):
+        return _json(self.server.client.get(self.path))
+
+
+def _json(response):
+    assert response.status_code == 200, response.text
+    return response.json()
+
+
+def problem(response, status):
+    """The body of an error, checked to be problem+json with this status."""
+    assert response.status_code == status, response.text
+    assert response.headers["content-type"] == "application/problem+json"
+    assert response.json()["status"] == status
+    return response.json()
+
+
+def wait_for(condition, seconds=30):
+    """The first true value of `condition`. The limit only keeps a broken test from hanging."""
+    deadline = time.monotonic() + seconds
+    while not (value := condition()):
+        assert time.monotonic() < deadline, "gave up waiting"
+        time.sleep(0.01)
+    return value

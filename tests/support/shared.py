@@ -1,0 +1,28 @@
+"""Reference data and cases, which live beside the checkout because their licences vary."""
+
+import json
+import os
+from pathlib import Path
+
+import pytest
+
+ROOT = Path(__file__).parents[2]
+SHARED = ROOT.parent / "shared"
+
+
+def shared_file(name):
+    path = SHARED / name
+    if not path.exists():
+        reason = f"needs ../shared/{name}"
+        if os.environ.get("TEST_REQUIRE_SHARED"):
+            pytest.fail(reason)
+        pytest.skip(reason)
+    return path
+
+
+def reference_table(name):
+    return shared_file(f"reference/{name}.csv").read_text()
+
+
+def reference_answers(name):
+    return json.loads(shared_file(f"reference/{name}.json").read_text())
