@@ -3,7 +3,13 @@
 LARGEST_NUMBER = 1e100
 """Squares and weighted sums of such numbers still fit in a double."""
 
+LARGEST_COUNT = 2**53
+"""Beyond it, a double cannot hold every whole number."""
+
 TERMS = 2_500
+CLASSES = 500
+WINDOW_ROWS = 5_000_000
+WINDOW_CELLS = 25_000_000
 BODY_BYTES = 64 * 2**20
 RECORD_BYTES = 2**20
 LABEL_LENGTH = 256

@@ -12,7 +12,7 @@ from fastapi import Response
 from pydantic import BaseModel, ConfigDict
 
 from bayesd.api.problems import Fault
-from bayesd.core.model import Caveat
+from bayesd.core.model import Caveat, Draws
 from bayesd.errors import listing
 from bayesd.registry.upload import Outcome
 from bayesd.spec import Spec
@@ -20,6 +20,7 @@ from bayesd.store.protocol import ModelRecord
 
 Json = dict[str, Any]
 Quantity = float | None
+ByClass = Quantity | dict[str, Quantity]
 
 NOT_FINITE = Caveat("not_finite", "Some values are infinite, undefined or too large, so are null.")
 
@@ -71,22 +72,28 @@ class Interval(Answer):
 
 
 class RowPrediction(Answer):
-    mean: Quantity
-    """Of the next observation, in the target's own units."""
-    variance: Quantity
-    model_variance: Quantity
+    """For softmax and Dirichlet models, each quantity is an object by class."""
+
+    mean: ByClass
+    """Of the next observation, in the target's own units. For logistic, P(positive)."""
+    variance: ByClass
+    model_variance: ByClass
     """The part of `variance` that more rows would remove."""
-    noise_variance: Quantity
+    noise_variance: ByClass
     """The part that they would not."""
-    median: Quantity
-    mode: Quantity
-    interval: Interval
-    """For the next observation."""
-    mean_interval: Interval
+    median: Quantity = None
+    mode: Quantity = None
+    interval: Interval | None = None
+    """For the next observation. Like `median` and `mode`, absent for classes."""
+    mean_interval: Interval | dict[str, Interval]
     """For the mean function: the confidence band."""
     quantiles: dict[str, Quantity] = {}
     """By probability, when asked for."""
     probability_above: Quantity = None
+    label: str | float | bool | None = None
+    """For classes: the likeliest."""
+    effective_sample_size: Quantity = None
+    """Under `mcmc`: how many independent draws the worst-sampled weight is worth."""
     warnings: list[Notice]
 
 
@@ -106,6 +113,13 @@ class Noise(Answer):
     """Of the predictive Student-t. Absent where the noise is known."""
 
 
+class Dispersion(Answer):
+    """A count with mean μ has variance μ + scale·μ^power."""
+
+    scale: float
+    power: float
+
+
 class Posterior(Answer):
     version: int
     rows: int
@@ -113,14 +127,19 @@ class Posterior(Answer):
     mean: list[Quantity]
     std: list[Quantity]
     covariance: list[list[Quantity]] = []
-    noise: Noise
+    noise: Noise | None = None
+    """For linear models."""
+    classes: list[str] = []
+    """For softmax models."""
+    dispersion: Dispersion | None = None
+    """For Poisson models that learn it."""
     log_evidence: Quantity
     warnings: list[Notice]
 
 
 class Sample(Answer):
     version: int
-    draws: list[list[float]]
+    draws: list[list[float | dict[str, float]]]
     terms: list[str] = []
     """For draws of the weights."""
     warnings: list[Notice]
@@ -189,6 +208,15 @@ def report(result: Any) -> Json:
     if not _is_finite(answer) and all(caveat.code != "not_enough_rows" for caveat in caveats):
         caveats.append(NOT_FINITE)
     return answer | {"warnings": notices(caveats)}
+
+
+def drawn(draws: Draws) -> Json:
+    answer = report(draws)
+    if classes := answer.pop("classes", None):
+        answer["draws"] = [
+            [dict(zip(classes, row, strict=True)) for row in draw] for draw in draws.draws.tolist()
+        ]
+    return answer
 
 
 def _plain(result: Any) -> Json:

@@ -1,11 +1,12 @@
 """What clients send, other than specs."""
 
-from typing import Annotated, Any, Literal, Self
+from typing import Annotated, Any, Literal, Self, get_args
 
 from pydantic import Field, WithJsonSchema, model_validator
 
-from bayesd.core.model import Method
+from bayesd.core.model import Method, Solver
 from bayesd.spec.base import Document, Flag, Integer, Number, invalid
+from bayesd.tables.schema import Role
 
 # Cells are checked against the model's own inputs, which no static schema can know.
 _CELL = {"type": ["number", "string", "boolean", "null"]}
@@ -22,6 +23,21 @@ Numbers = Annotated[
     WithJsonSchema({"anyOf": [{"type": "number"}, {"type": "array", "items": {"type": "number"}}]}),
 ]
 
+_OUTCOME = [
+    {"type": ["number", "string", "boolean"], "title": "A number or a class"},
+    {"type": "object", "additionalProperties": {"type": "number"}, "title": "Counts by class"},
+]
+Outcomes = Annotated[
+    Any, WithJsonSchema({"anyOf": [*_OUTCOME, {"type": "array", "items": {"anyOf": _OUTCOME}}]})
+]
+
+
+def beside_x(document: Document) -> dict[Role, Any]:
+    """The fields that were sent with one value for each row. A null `y` counts as sent."""
+    sent = {role: getattr(document, role) for role in get_args(Role) if hasattr(document, role)}
+    return {role: value for role, value in sent.items() if value is not None or role == "y"}
+
+
 _Probability = Annotated[float, Field(gt=0, lt=1, allow_inf_nan=False)]
 _MOST_QUANTILES = 100
 
@@ -30,9 +46,13 @@ class Observation(Document):
     """One row and its outcome, or a list of each."""
 
     x: RowsField = None
-    y: Numbers
+    y: Outcomes
     weight: Numbers = None
     """Weight k counts as k copies of the row. Shaped like `y`."""
+    exposure: Numbers = None
+    """For counts of events: the time or size that they were counted over. Default 1."""
+    trials: Numbers = None
+    """For counts of successes: out of how many. Default 1."""
 
 
 class ObserveOptions(Document):
@@ -60,6 +80,8 @@ class Question(PredictOptions):
     model_config = Document.model_config | {"strict": True}
 
     x: RowsField = None
+    exposure: Numbers = None
+    trials: Numbers = None
 
 
 class SampleRequest(Document):
@@ -74,20 +96,22 @@ class SampleRequest(Document):
 class EstimateRequest(Document):
     """A point estimate of the weights."""
 
-    method: Literal["ml", "map", "ridge"]
+    method: Literal["ml", "map", "ridge", "lasso"]
     penalty: Annotated[Number, Field(ge=0)] | None = None
-    """λ, for `ridge`."""
+    """λ, for `ridge` and `lasso`."""
     standardize: Flag = False
     """Penalise the weights of columns scaled to unit variance. Coefficients stay in raw units."""
+    solver: Solver = "newton"
+    """All reach the same answer. Newton's method is the quickest."""
 
     @model_validator(mode="after")
-    def _penalty_goes_with_ridge(self) -> Self:
-        penalised = self.method == "ridge"
+    def _penalty_fits_the_method(self) -> Self:
+        penalised = self.method in ("ridge", "lasso")
         if penalised and self.penalty is None:
             raise invalid(f"it is missing. {self.method} needs one, such as 1.", "penalty")
         if not penalised and (self.penalty or self.standardize):
             field = "penalty" if self.penalty else "standardize"
-            raise invalid(f"{self.method} has no penalty. Leave this out, or use ridge.", field)
+            raise invalid(f"{self.method} has no penalty. Leave this out.", field)
         return self
 
 

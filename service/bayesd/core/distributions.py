@@ -10,11 +10,13 @@ from scipy import special
 from bayesd.core.arrays import Vector, quietly
 
 
-class Distribution(Protocol):
+class Quantiles(Protocol):
     """Undefined values are NaN."""
 
     def quantile(self, probability: float) -> Vector: ...
 
+
+class Distribution(Quantiles, Protocol):
     def probability_above(self, threshold: float) -> Vector: ...
 
 

@@ -49,6 +49,8 @@ class LinearModel:
     transform: Transform
     state: LinearState
 
+    wants_refit = False
+
     @classmethod
     @quietly
     def create(
@@ -94,7 +96,7 @@ class LinearModel:
         return model._checked(LinearState(data, posterior))
 
     @quietly
-    def refit(self) -> "LinearModel":
+    def refit(self, *, quick: bool = False) -> "LinearModel":
         data = self.state.data
         if self._is_tuned and self.state.posterior.tuning.rows != data.rows:
             return self._rebuilt(data)

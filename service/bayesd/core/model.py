@@ -1,15 +1,18 @@
 """What every kind of model does, and the answers that it gives. NaN in an answer means unknown."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any, Literal, Protocol, Self
 
 import numpy as np
 
 from bayesd.core.arrays import Mask, Matrix, Vector
-from bayesd.core.distributions import Distribution
+from bayesd.core.distributions import Distribution, Quantiles
 from bayesd.core.rows import Inputs, Rows
 
 Method = Literal["laplace", "map", "mcmc"]
+Solver = Literal["newton", "gd", "sgd"]
+Label = str | float | bool
 
 
 @dataclass(frozen=True)
@@ -23,12 +26,18 @@ class Caveat:
 
 @dataclass(frozen=True)
 class Prediction:
-    observation: Distribution
-    mean_function: Distribution
+    """One value for each row or, with `classes`, one for each row and class."""
+
     mean: Vector
-    mode: Vector
     model_variance: Vector
     noise_variance: Vector
+    mean_function: Quantiles
+    observation: Distribution | None = None
+    """None where the outcome is a class, and so has no order."""
+    mode: Vector | None = None
+    classes: tuple[str, ...] | None = None
+    label: Sequence[Label | None] | None = None
+    effective_sample_size: float | None = None
     caveats: tuple[Caveat, ...] = ()
 
 
@@ -39,21 +48,32 @@ class NoiseSummary:
 
 
 @dataclass(frozen=True)
+class Dispersion:
+    """A count with mean μ has variance μ + `scale`·μ^`power`."""
+
+    scale: float = 0.0
+    power: float = 2.0
+
+
+@dataclass(frozen=True)
 class WeightSummary:
     terms: tuple[str, ...]
     mean: Vector
     std: Vector
     covariance: Matrix | None
-    noise: NoiseSummary
     log_evidence: float
-    caveats: tuple[Caveat, ...]
+    noise: NoiseSummary | None = None
+    classes: tuple[str, ...] | None = None
+    dispersion: Dispersion | None = None
+    caveats: tuple[Caveat, ...] = ()
 
 
 @dataclass(frozen=True)
 class Estimator:
-    method: Literal["ml", "map", "ridge"]
+    method: Literal["ml", "map", "ridge", "lasso"]
     penalty: float = 0.0
     standardize: bool = False
+    solver: Solver = "newton"
 
 
 @dataclass(frozen=True)
@@ -66,12 +86,14 @@ class Estimate:
     standard_errors: Vector | None = None
     residual_std: float | None = None
     noise_variance: float | None = None
+    caveats: tuple[Caveat, ...] = ()
 
 
 @dataclass(frozen=True)
 class Draws:
     draws: Matrix
-    """One row per draw."""
+    """One row per draw. With `classes`, there is a third axis for them."""
+    classes: tuple[str, ...] | None = None
     terms: tuple[str, ...] | None = None
     caveats: tuple[Caveat, ...] = ()
 
@@ -88,12 +110,22 @@ class Model(Protocol):
         """This model with another's `state`."""
 
     def cost(self, inputs: Inputs | None = None) -> float:
-        """Roughly the most operations that one call with these rows can take."""
+        """Roughly the most operations that a call about these rows can take.
+
+        Without rows: a call about the whole model, such as a refit or an estimate.
+        """
 
     def learn(self, rows: Rows) -> Self: ...
 
-    def refit(self) -> Self:
-        """Tuned to all the rows so far; `self` if that changes nothing."""
+    @property
+    def wants_refit(self) -> bool:
+        """Whether a refit is due that was too large for `learn` to do on the spot."""
+
+    def refit(self, *, quick: bool = False) -> Self:
+        """Tuned to all the rows so far; `self` if that changes nothing.
+
+        A `quick` one tunes only as closely as matters to predictions.
+        """
 
     def predict(self, inputs: Inputs, method: Method = "laplace") -> Prediction: ...
 

@@ -1,7 +1,8 @@
 """Typed rows, as every model takes them."""
 
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
+from collections.abc import Hashable, Iterable, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from typing import TypeVar
 
 import numpy as np
 
@@ -9,6 +10,8 @@ from bayesd.core.arrays import Mask, Matrix, Vector
 
 Levels = dict[int, tuple[str, ...]]
 """The level names of each category input, by its position."""
+
+Coded = TypeVar("Coded", bound=Hashable)
 
 
 @dataclass(frozen=True)
@@ -20,35 +23,46 @@ class Inputs:
 
     values: Matrix
     levels: Levels = field(default_factory=dict)
+    size: Vector | None = None
+    """Each row's exposure or number of trials, if any was given."""
 
     def __len__(self) -> int:
         return len(self.values)
 
     def __getitem__(self, block: slice) -> "Inputs":
-        return Inputs(self.values[block], self.levels)
+        return Inputs(
+            self.values[block], self.levels, None if self.size is None else self.size[block]
+        )
+
+    @property
+    def sizes(self) -> Vector:
+        return np.ones(len(self)) if self.size is None else self.size
 
     def select(self, keep: Mask) -> "Inputs":
         """The kept rows, with only the levels that they use, in order of appearance."""
-        values = self.values[keep]
-        levels = {}
+        values, levels = self.values[keep], {}
         for column, names in self.levels.items():
-            codes = values[:, column]
-            used = dict.fromkeys(codes[~np.isnan(codes)].astype(np.intp).tolist())
-            levels[column] = tuple(names[code] for code in used)
-            values[:, column] = recode(codes, names, positions(levels[column]))
-        return Inputs(values, levels)
+            values[:, column], levels[column] = _compact(values[:, column], names)
+        return Inputs(values, levels, None if self.size is None else self.size[keep])
 
     @classmethod
     def concatenate(cls, parts: Sequence["Inputs"]) -> "Inputs":
-        values = np.concatenate([part.values for part in parts])
-        levels = {}
+        values, levels = np.concatenate([part.values for part in parts]), {}
         for column in parts[0].levels:
-            levels[column] = tuple(dict.fromkeys(n for p in parts for n in p.levels[column]))
-            merged = positions(levels[column])
-            values[:, column] = np.concatenate(
-                [recode(part.values[:, column], part.levels[column], merged) for part in parts]
-            )
-        return cls(values, levels)
+            coded = [(part.values[:, column], part.levels[column]) for part in parts]
+            values[:, column], levels[column] = _merge(coded)
+        sized = any(part.size is not None for part in parts)
+        return cls(
+            values, levels, np.concatenate([part.sizes for part in parts]) if sized else None
+        )
+
+
+@dataclass(frozen=True)
+class Tally:
+    """An outcome among classes: how often each came up. Mostly one class, once."""
+
+    classes: tuple[str, ...]
+    counts: tuple[float, ...] = (1.0,)
 
 
 @dataclass(frozen=True)
@@ -58,12 +72,14 @@ class Rows:
     inputs: Inputs
     target: Vector
     weight: Vector
+    tallies: tuple[Tally, ...] = ()
+    """Where the outcomes are classes, `target` holds positions in this."""
 
     def __len__(self) -> int:
         return len(self.target)
 
     def __getitem__(self, block: slice) -> "Rows":
-        return Rows(self.inputs[block], self.target[block], self.weight[block])
+        return Rows(self.inputs[block], self.target[block], self.weight[block], self.tallies)
 
     @property
     def cells(self) -> int:
@@ -72,24 +88,40 @@ class Rows:
     def select(self, keep: Mask) -> "Rows":
         if keep.all():
             return self
-        return Rows(self.inputs.select(keep), self.target[keep], self.weight[keep])
+        kept = Rows(self.inputs.select(keep), self.target[keep], self.weight[keep])
+        if not self.tallies:
+            return kept
+        target, tallies = _compact(kept.target, self.tallies)
+        return replace(kept, target=target, tallies=tallies)
 
     @classmethod
     def concatenate(cls, parts: Sequence["Rows"]) -> "Rows":
         if len(parts) == 1:
             return parts[0]
-        return cls(
-            Inputs.concatenate([part.inputs for part in parts]),
-            np.concatenate([part.target for part in parts]),
-            np.concatenate([part.weight for part in parts]),
-        )
+        if any(part.tallies for part in parts):
+            target, tallies = _merge([(part.target, part.tallies) for part in parts])
+        else:
+            target, tallies = np.concatenate([part.target for part in parts]), ()
+        inputs = Inputs.concatenate([part.inputs for part in parts])
+        return cls(inputs, target, np.concatenate([part.weight for part in parts]), tallies)
 
 
-def positions(names: Sequence[str]) -> dict[str, int]:
+def positions(names: Iterable[Coded]) -> dict[Coded, int]:
     return {name: position for position, name in enumerate(names)}
 
 
-def recode(codes: Vector, names: Sequence[str], new_codes: Mapping[str, int]) -> Vector:
+def recode(codes: Vector, names: Sequence[Coded], new_codes: Mapping[Coded, int]) -> Vector:
     """Codes into `names`, rewritten by `new_codes`. Other names give −1, and NaN stays NaN."""
     table = np.array([*(new_codes.get(name, -1) for name in names), np.nan])
     return table[np.where(np.isnan(codes), len(names), codes).astype(np.intp)]
+
+
+def _compact(codes: Vector, names: Sequence[Coded]) -> tuple[Vector, tuple[Coded, ...]]:
+    used = dict.fromkeys(codes[~np.isnan(codes)].astype(np.intp).tolist())
+    kept = tuple(names[code] for code in used)
+    return recode(codes, names, positions(kept)), kept
+
+
+def _merge(parts: Sequence[tuple[Vector, Sequence[Coded]]]) -> tuple[Vector, tuple[Coded, ...]]:
+    merged = positions(dict.fromkeys(name for _, names in parts for name in names))
+    return np.concatenate([recode(codes, names, merged) for codes, names in parts]), tuple(merged)

@@ -23,7 +23,7 @@ from bayesd.tables.cells import (
 from bayesd.tables.schema import Column
 
 
-def _label(value: Any) -> str:
+def level_name(value: Any) -> str:
     try:
         return label(value)
     except BadCell as error:
@@ -50,7 +50,7 @@ def _distinct(values: tuple[str, ...]) -> tuple[str, ...]:
 
 
 Distinct = AfterValidator(_distinct)
-Level = Annotated[str, BeforeValidator(_label, json_schema_input_type=str | float | bool)]
+Level = Annotated[str, BeforeValidator(level_name, json_schema_input_type=str | float | bool)]
 Harmonics = Annotated[Integer, Field(ge=1, le=500)]
 
 

@@ -1,13 +1,21 @@
-"""Every kind of model. A kind has `build()` for its core model, and `row_schema()` for its rows."""
+"""Every kind of model."""
 
 from typing import Annotated, Any
 
-from pydantic import TypeAdapter
+from pydantic import Tag, TypeAdapter
 
-from bayesd.spec.base import one_of, validate
+from bayesd.spec.base import branch_on, one_of, tag, validate
+from bayesd.spec.glm import LogisticSpec, PoissonSpec, SoftmaxSpec
 from bayesd.spec.linear import LinearSpec
 
-Spec = Annotated[LinearSpec, one_of("kind", "linear")]
+Spec = Annotated[
+    Annotated[LinearSpec, Tag(tag("linear"))]
+    | Annotated[LogisticSpec, Tag(tag("logistic"))]
+    | Annotated[SoftmaxSpec, Tag(tag("softmax"))]
+    | Annotated[PoissonSpec, Tag(tag("poisson"))],
+    branch_on("kind"),
+    one_of("kind", "linear", "logistic", "softmax", "poisson"),
+]
 
 _ADAPTER: TypeAdapter[Spec] = TypeAdapter(Spec)
 

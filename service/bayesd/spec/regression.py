@@ -1,7 +1,5 @@
-"""What the specs of all models over weights share: inputs, basis and prior."""
+"""What the specs of all models over weights share: an intercept, a basis and a prior."""
 
-from collections import Counter
-from collections.abc import Iterable
 from typing import Annotated, Self
 
 from pydantic import Field, model_validator
@@ -9,24 +7,19 @@ from pydantic import Field, model_validator
 from bayesd import limits
 from bayesd.core.features import Features
 from bayesd.errors import quote, suggest
-from bayesd.spec.base import Document, Flag, Name, invalid
+from bayesd.spec.base import Flag, invalid
 from bayesd.spec.basis import BasisEntry, Interaction
-from bayesd.spec.inputs import CategoryInput, InputList
+from bayesd.spec.inputs import CategoryInput
+from bayesd.spec.model import ModelSpec, repeated
 from bayesd.spec.priors import CovariancePrior, PriorSpec
-from bayesd.tables.schema import Column, Role, Schema
-from bayesd.tables.shaped import WEIGHT_CELLS
+from bayesd.tables.schema import Check
 
 
-class RegressionSpec(Document):
-    kind: str
-    inputs: InputList = ()
-    """A list of names or of input objects, or an object from name to type."""
+class RegressionSpec(ModelSpec):
     intercept: Flag = True
     basis: Annotated[tuple[BasisEntry, ...], Field(max_length=limits.TERMS)] = ()
     """Expansions that replace an input's own term, and interactions that add products."""
     prior: PriorSpec = "auto"
-    weight: Name | None = None
-    """The table column that holds each row's weight, if any."""
 
     def features(self) -> Features:
         position = {each.name: index for index, each in enumerate(self.inputs)}
@@ -42,27 +35,15 @@ class RegressionSpec(Document):
         )
         return Features(encoders, interactions, self.intercept)
 
-    def _schema(self, target: Column) -> Schema:
-        outcomes: dict[Role, Column] = {"y": target}
-        if self.weight is not None:
-            outcomes["weight"] = Column(self.weight, WEIGHT_CELLS)
-        return Schema(
-            tuple(each.column() for each in self.inputs), outcomes, self.features().overflows
+    def _checks(self) -> tuple[Check, ...]:
+        features = self.features()
+        detail = f"it gives a term beyond ±{limits.LARGEST_NUMBER:g}. Use larger units."
+        return (
+            lambda rows: [(name, bad, detail) for name, bad in features.overflows(rows.inputs)],
         )
-
-    def _check_columns(self, target: str) -> None:
-        names = [each.name for each in self.inputs]
-        if target in names:
-            raise invalid(
-                f"{quote(target)} is an input too. Give the target another name.", "target"
-            )
-        if self.weight in (*names, target):
-            raise invalid(f"{quote(self.weight)} is in use. Name another column.", "weight")
 
     @model_validator(mode="after")
     def _fits_together(self) -> Self:
-        if twice := _repeated(each.name for each in self.inputs):
-            raise invalid(f"{quote(twice)} stands twice. Remove or rename one.", "inputs")
         self._check_basis()
         features = self.features()
         if features.size > limits.TERMS:
@@ -75,7 +56,7 @@ class RegressionSpec(Document):
             raise invalid(
                 "the model would have no terms. Add an input, or keep the intercept.", "inputs"
             )
-        if twice := _repeated(features.names):
+        if twice := repeated(features.names):
             detail = (
                 f"two terms would be named {quote(twice)}. Remove the repeat, or rename an input."
             )
@@ -127,7 +108,3 @@ class RegressionSpec(Document):
                     f"its size is {size}, but the model has {terms} terms, counting any intercept."
                 )
                 raise invalid(f"{detail} Give one entry for each.", f"prior.{field}")
-
-
-def _repeated(names: Iterable[str]) -> str | None:
-    return next((name for name, count in Counter(names).items() if count > 1), None)

@@ -6,12 +6,13 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from datetime import UTC, datetime, tzinfo
 from functools import cached_property
-from typing import Any, Literal
+from typing import Any, Literal, Protocol
 
 import numpy as np
 
 from bayesd import limits
 from bayesd.core.arrays import Vector
+from bayesd.core.rows import Tally
 from bayesd.errors import quote, suggest
 
 _EARLIEST = datetime(1, 1, 3, tzinfo=UTC).timestamp()
@@ -34,11 +35,17 @@ class BadCell(ValueError):
     """Its message gives the cause and the mend; the caller adds the place."""
 
 
+class Cells(Protocol):
+    def read(self, cell: Any, text: bool) -> float | str | Tally:
+        """The value of a cell that is not empty. Raises `BadCell`."""
+
+
 @dataclass(frozen=True)
 class NumberCells:
     sign: Literal["any", "not negative", "positive"] = "any"
     why: str = ""
     """What to say of a number with the wrong sign."""
+    whole: bool = False
 
     def read(self, cell: Any, text: bool) -> float:
         number = _number(cell, text)
@@ -48,6 +55,8 @@ class NumberCells:
             raise BadCell(f"{quote(cell)} is beyond ±{limits.LARGEST_NUMBER:g}. Use larger units.")
         if not self._has_right_sign(number):
             raise BadCell(f"{quote(cell)} must be {self.sign}. {self.why}")
+        if self.whole and not _is_whole(number):
+            raise BadCell(f"{quote(cell)} is not a whole number up to 2⁵³. Send the count itself.")
         return float(number)
 
     def read_all(self, cells: Sequence[Any], text: bool) -> Vector | None:
@@ -64,7 +73,7 @@ class NumberCells:
         except (ValueError, OverflowError):
             return None
         fine = (np.abs(numbers) <= limits.LARGEST_NUMBER) & self._has_right_sign(numbers)
-        return numbers if fine.all() else None
+        return numbers if fine.all() and (not self.whole or _is_whole(numbers).all()) else None
 
     def _has_right_sign(self, number: Any) -> Any:
         return self.sign == "any" or (number > 0 if self.sign == "positive" else number >= 0)
@@ -130,7 +139,8 @@ class LabelCells:
         return frozenset(self.closed or ())
 
 
-Cells = NumberCells | BooleanCells | TimestampCells | LabelCells
+def _is_whole(number: Any) -> Any:
+    return (number % 1 == 0) & (number <= limits.LARGEST_COUNT)
 
 
 def label(cell: Any) -> str:

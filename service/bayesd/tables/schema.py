@@ -13,7 +13,11 @@ from bayesd.core.rows import Inputs, Rows
 from bayesd.errors import Fault, TooLarge
 from bayesd.tables.cells import BadCell, Cells, LabelCells, NumberCells
 
-Role = Literal["y", "weight"]
+Role = Literal["y", "weight", "exposure", "trials"]
+
+Check = Callable[[Rows], Iterable[tuple[str | None, Mask, str]]]
+"""Finds rows that are bad though each cell is fine: the input at fault (None: the target),
+the rows, and what to say. In a question the targets are NaN."""
 
 
 @dataclass(frozen=True)
@@ -60,8 +64,10 @@ class Batch:
 class Schema:
     inputs: tuple[Column, ...]
     outcomes: dict[Role, Column]
-    overflows: Callable[[Inputs], Iterable[tuple[str, Mask]]]
-    """Rows whose cells are fine, but give a term that is too large."""
+    """The other columns of a table."""
+    fields: dict[Role, Cells]
+    """What may stand beside `x` in a JSON object."""
+    checks: tuple[Check, ...] = ()
 
     @cached_property
     def columns(self) -> tuple[Column, ...]:
@@ -69,7 +75,13 @@ class Schema:
 
     @cached_property
     def without_outcomes(self) -> "Schema":
-        return replace(self, outcomes={})
+        """For questions: only an exposure or a number of trials applies, and is 1 if absent."""
+        sizes: dict[Role, Column] = {
+            role: replace(column, optional=True)
+            for role, column in self.outcomes.items()
+            if role in ("exposure", "trials")
+        }
+        return replace(self, outcomes=sizes)
 
     def check_size(self, rows: int) -> None:
         most = limits.REQUEST_CELLS // (len(self.inputs) + 2)
@@ -81,32 +93,40 @@ class Schema:
 
     def convert(self, table: Table) -> Batch:
         values = np.empty((table.size, len(self.columns)))
-        levels = {}
+        names: list[tuple[Any, ...]] = [()] * len(self.columns)
         for position, (column, cells) in enumerate(zip(self.columns, table.columns, strict=True)):
-            values[:, position], names = _read(column, cells, table)
-            if isinstance(column.cells, LabelCells):
-                levels[position] = names
+            values[:, position], names[position] = _read(column, cells, table)
 
         count = len(self.inputs)
-        inputs = Inputs(np.ascontiguousarray(values[:, :count]), levels)
-        for name, rows in self.overflows(inputs):
-            detail = f"it gives a term beyond ±{limits.LARGEST_NUMBER:g}. Use larger units."
-            for position in np.flatnonzero(rows).tolist():
-                table.refuse(position, detail, name)
+        beside = dict(zip(self.outcomes, values[:, count:].T.copy(), strict=True))
+        size = beside.get("exposure", beside.get("trials"))
+        rows = Rows(
+            Inputs(
+                np.ascontiguousarray(values[:, :count]),
+                {
+                    at: names[at]
+                    for at in range(count)
+                    if isinstance(self.inputs[at].cells, LabelCells)
+                },
+                None if size is None else np.nan_to_num(size, nan=1.0),
+            ),
+            beside.get("y", np.full(table.size, np.nan)),
+            beside.get("weight", np.ones(table.size)),
+            tallies=dict(zip(self.outcomes, names[count:], strict=True)).get("y", ()),
+        )
+        for check in self.checks:
+            for name, bad, detail in check(rows):
+                for position in np.flatnonzero(bad).tolist():
+                    table.refuse(position, detail, name or self.outcomes["y"].name)
 
-        outcomes = dict(zip(self.outcomes, values[:, count:].T.copy(), strict=True))
-        ones = np.ones(table.size)
         good = np.ones(table.size, dtype=np.bool_)
         good[list(table.faults)] = False
-        return Batch(
-            Rows(inputs, outcomes.get("y", ones), outcomes.get("weight", ones)).select(good),
-            tuple(table.faults[position] for position in sorted(table.faults)),
-            table.ignored,
-        )
+        faults = tuple(table.faults[position] for position in sorted(table.faults))
+        return Batch(rows.select(good), faults, table.ignored)
 
 
-def _read(column: Column, cells: Sequence[Any], table: Table) -> tuple[Vector, tuple[str, ...]]:
-    """A column's values, and its levels if it has any."""
+def _read(column: Column, cells: Sequence[Any], table: Table) -> tuple[Vector, tuple[Any, ...]]:
+    """A column's values or, where they are not numbers, their codes and what those stand for."""
     reader = column.cells
     if (
         isinstance(reader, NumberCells)
@@ -115,7 +135,7 @@ def _read(column: Column, cells: Sequence[Any], table: Table) -> tuple[Vector, t
         return numbers, ()
 
     values = np.full(len(cells), np.nan)
-    codes: dict[str, int] = {}
+    codes: dict[object, int] = {}
     for position, raw in enumerate(cells):
         cell = raw.strip() if table.text else raw
         if cell is None or cell == "":
@@ -128,6 +148,6 @@ def _read(column: Column, cells: Sequence[Any], table: Table) -> tuple[Vector, t
             table.refuse(position, str(error), column.name)
         else:
             values[position] = (
-                codes.setdefault(value, len(codes)) if isinstance(value, str) else value
+                value if isinstance(value, float) else codes.setdefault(value, len(codes))
             )
     return values, tuple(codes)

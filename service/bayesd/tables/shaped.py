@@ -5,10 +5,7 @@ from dataclasses import replace
 from typing import Any
 
 from bayesd.errors import BadInput, Fault, listing, quote, suggest
-from bayesd.tables.cells import NumberCells
 from bayesd.tables.schema import Batch, Column, Role, Schema, Table
-
-WEIGHT_CELLS = NumberCells("not negative", "Weight k stands for k copies of the row.")
 
 
 def is_many(x: Any) -> bool:
@@ -19,6 +16,8 @@ def is_many(x: Any) -> bool:
 def read_shaped(schema: Schema, x: Any, outcomes: Mapping[Role, Any]) -> Batch:
     """`outcomes` holds the fields that were sent beside `x`: one value for each of its rows."""
     names = dict.fromkeys(column.name for column in schema.inputs)
+    for role in outcomes.keys() - schema.fields.keys():
+        raise BadInput.of(Fault(f"this kind of model has no {role}. Leave it out.", role))
     if x is None and names:
         raise BadInput.of(Fault(f"it is missing. Send the inputs in it: {listing(names)}.", "x"))
     if x is None and isinstance(outcomes.get("y"), list) and outcomes["y"]:
@@ -33,10 +32,7 @@ def read_shaped(schema: Schema, x: Any, outcomes: Mapping[Role, Any]) -> Batch:
         *zip(*cells, strict=True),
         *(_beside(role, value, len(rows), many) for role, value in outcomes.items()),
     ]
-    columns = {
-        role: Column(role, WEIGHT_CELLS if role == "weight" else schema.outcomes[role].cells)
-        for role in outcomes
-    }
+    columns = {role: Column(role, schema.fields[role]) for role in outcomes}
     return replace(schema, outcomes=columns).convert(table)
 
 
@@ -66,6 +62,8 @@ def _cells(row: Any, names: dict[str, None], table: Table, position: int) -> lis
 
 
 def _beside(role: Role, value: Any, rows: int, many: bool) -> list[Any]:
+    if many and role in ("exposure", "trials") and not isinstance(value, list):
+        return [value] * rows
     if many and not (isinstance(value, list) and len(value) == rows):
         raise BadInput.of(Fault(f"x has {rows} rows, so send a list of {rows} values.", role))
     if not many and isinstance(value, list):

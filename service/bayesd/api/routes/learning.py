@@ -1,7 +1,7 @@
 """Routes that change a posterior."""
 
 from collections.abc import AsyncIterator
-from typing import Annotated, Any
+from typing import Annotated
 
 from fastapi import APIRouter, Header, Query, Response
 from pydantic import TypeAdapter
@@ -10,14 +10,14 @@ from bayesd.api import answers, examples
 from bayesd.api.body import Body, parse_body
 from bayesd.api.dependencies import CurrentModel, RawBody
 from bayesd.api.openapi import problems, takes
-from bayesd.api.requests import Observation, ObserveOptions, PosteriorOptions
+from bayesd.api.requests import Observation, ObserveOptions, PosteriorOptions, beside_x
 from bayesd.api.routes.questions import posterior_of
 from bayesd.errors import BayesdError
 from bayesd.registry.history import Change
 from bayesd.registry.upload import Upload
 from bayesd.spec.base import validate
 from bayesd.tables.records import Records
-from bayesd.tables.schema import Batch, Role, Schema
+from bayesd.tables.schema import Batch, Schema
 from bayesd.tables.shaped import read_shaped
 
 router = APIRouter(prefix="/v1/models", tags=["Learning"], responses=problems(404, 422, 503, 507))
@@ -78,10 +78,7 @@ class _ObservationReader:
 
     def read(self, records: Records) -> Batch:
         observation = validate(_OBSERVATION, parse_body(records.data[0]))
-        outcomes: dict[Role, Any] = {"y": observation.y}
-        if observation.weight is not None:
-            outcomes["weight"] = observation.weight
-        return read_shaped(self._schema, observation.x, outcomes)
+        return read_shaped(self._schema, observation.x, beside_x(observation))
 
 
 async def _as_one_record(body: Body) -> AsyncIterator[Records]:

@@ -18,6 +18,7 @@ from bayesd.api.requests import (
     PredictOptions,
     Question,
     SampleRequest,
+    beside_x,
 )
 from bayesd.core.model import Estimator
 from bayesd.core.rows import Inputs
@@ -35,6 +36,7 @@ _QUESTION = TypeAdapter(Question)
 _SAMPLE = TypeAdapter(SampleRequest)
 _ESTIMATE = TypeAdapter(EstimateRequest)
 
+_MCMC_STEPS = 1000
 _WRITING_A_NUMBER = 20 * OPERATIONS_PER_BYTE
 
 
@@ -55,7 +57,7 @@ async def predict(
         document = await body.json()
         merged = options.model_dump() | document if isinstance(document, dict) else document
         options = question = validate(_QUESTION, merged)
-        inputs, ignored, many = await _read_x(schema, question.x), (), is_many(question.x)
+        inputs, ignored, many = await _read_x(schema, question), (), is_many(question.x)
     _check_count(len(inputs))
     head = model.head
 
@@ -67,7 +69,8 @@ async def predict(
         return answers.respond({"version": head.version, "predictions": rows, "warnings": warnings})
 
     numbers = len(inputs) * (12 + len(options.quantiles))
-    return await compute(head.model.cost(inputs) + _WRITING_A_NUMBER * numbers, answer)
+    sampling = head.model.cost() * _MCMC_STEPS if options.method == "mcmc" else 0
+    return await compute(head.model.cost(inputs) + sampling + _WRITING_A_NUMBER * numbers, answer)
 
 
 @router.get("/{name}/posterior", response_model=answers.Posterior)
@@ -87,14 +90,19 @@ async def read_posterior(
 async def sample(model: CurrentModel, body: RawBody) -> Response:
     """Draws from the posterior: of the weights, or with `x` of the mean function."""
     request = validate(_SAMPLE, parse_body(await body.whole() or b"{}"))
-    at = None if request.x is None else await _read_x(model.schema, request.x)
+    at = None if request.x is None else await _read_x(model.schema, request)
     if (numbers := request.n * (1 if at is None else len(at))) > limits.DRAWN_VALUES:
         raise TooLarge(
             f"n times the rows of x can be at most {limits.DRAWN_VALUES}. Ask for fewer."
         )
     head, random = model.head, np.random.default_rng(request.seed)
     cost = request.n * head.model.cost(at) + _WRITING_A_NUMBER * numbers
-    return await compute(cost, lambda: _report(head, head.model.sample(request.n, random, at)))
+
+    def answer() -> Response:
+        draws = head.model.sample(request.n, random, at)
+        return answers.respond({"version": head.version, **answers.drawn(draws)})
+
+    return await compute(cost, answer)
 
 
 @router.post(
@@ -106,7 +114,9 @@ async def sample(model: CurrentModel, body: RawBody) -> Response:
 async def estimate(model: CurrentModel, body: RawBody) -> Response:
     """A point estimate of the weights, from all the rows so far."""
     request = validate(_ESTIMATE, await body.json())
-    estimator = Estimator(request.method, request.penalty or 0.0, request.standardize)
+    estimator = Estimator(
+        request.method, request.penalty or 0.0, request.standardize, request.solver
+    )
     head = model.head
     return await compute(head.model.cost(), lambda: _report(head, head.model.estimate(estimator)))
 
@@ -122,9 +132,12 @@ def _report(head: Snapshot, result: Any, **more: Any) -> Response:
     return answers.respond({"version": head.version, **more, **answers.report(result)})
 
 
-async def _read_x(schema: Schema, x: Any) -> Inputs:
+async def _read_x(schema: Schema, request: Question | SampleRequest) -> Inputs:
+    x, sizes = request.x, beside_x(request)
     cells = len(schema.inputs) * len(x) if is_many(x) else 0
-    return _inputs_of(await compute(_WRITING_A_NUMBER * cells, lambda: read_shaped(schema, x, {})))
+    return _inputs_of(
+        await compute(_WRITING_A_NUMBER * cells, lambda: read_shaped(schema, x, sizes))
+    )
 
 
 async def _read_table(body: Body, reader: Reader, schema: Schema) -> tuple[Inputs, tuple[str, ...]]:

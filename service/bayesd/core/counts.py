@@ -1,0 +1,84 @@
+"""Distributions over whole numbers, whose quantiles are found from their CDF."""
+
+import math
+from abc import ABC, abstractmethod
+from dataclasses import dataclass
+
+import numpy as np
+from scipy import special
+
+from bayesd import limits
+from bayesd.core.arrays import Indices, Vector, quietly
+
+
+class Counts(ABC):
+    """One distribution for each row."""
+
+    @abstractmethod
+    def cdf(self, count: Vector, rows: Indices) -> Vector:
+        """P(Y ≤ count) for some of the rows. The counts are whole and not negative."""
+
+    @abstractmethod
+    def guess(self, probability: float) -> Vector:
+        """Roughly each row's quantile, to start the search from. NaN where it is undefined."""
+
+    @quietly
+    def probability_above(self, threshold: float) -> Vector:
+        defined = ~np.isnan(self.guess(0.5))
+        above = np.where(defined, 1.0, np.nan)
+        if threshold >= 0:
+            rows = np.flatnonzero(defined)
+            count = np.full(len(rows), float(min(math.floor(threshold), limits.LARGEST_NUMBER)))
+            above[rows] = np.clip(1 - self.cdf(count, rows), 0.0, 1.0)
+        return above
+
+    @quietly
+    def quantile(self, probability: float) -> Vector:
+        """The smallest count whose CDF reaches `probability`; infinite past the largest count."""
+        probe = np.clip(np.round(self.guess(probability)), 0, limits.LARGEST_COUNT)
+        below, reached = np.full(len(probe), -1.0), np.where(np.isnan(probe), np.nan, np.inf)
+        rows, stride = np.flatnonzero(~np.isnan(probe)), 1.0
+        while len(rows):
+            enough = self.cdf(probe[rows], rows) >= probability
+            reached[rows[enough]], below[rows[~enough]] = probe[rows[enough]], probe[rows[~enough]]
+            rows = rows[(reached[rows] - below[rows] > 1) & (below[rows] < limits.LARGEST_COUNT)]
+            # Stride out from the guess until the quantile is enclosed, then halve.
+            low, high = below[rows], reached[rows]
+            middle = low + np.floor((high - low) / 2)
+            outward = np.where(
+                low < 0, np.maximum(high - stride, middle), np.minimum(low + stride, middle)
+            )
+            probe[rows], stride = np.minimum(outward, limits.LARGEST_COUNT), stride * 4
+        return reached
+
+
+@dataclass(frozen=True)
+class NegativeBinomial(Counts):
+    """Its variance is `mean` + `excess`. With no excess it is Poisson."""
+
+    mean: Vector
+    excess: Vector
+
+    def cdf(self, count: Vector, rows: Indices) -> Vector:
+        return negative_binomial_cdf(count, self.mean[rows], self.excess[rows])
+
+    def guess(self, probability: float) -> Vector:
+        # Wilson and Hilferty: the cube root of a gamma variable is nearly normal.
+        ninth = (self.mean + self.excess) / self.mean**2 / 9
+        cubed = self.mean * (1 - ninth + np.sqrt(ninth) * float(special.ndtri(probability))) ** 3
+        return np.where(np.isnan(self.mean), np.nan, np.nan_to_num(cubed))
+
+    @property
+    def mode(self) -> Vector:
+        lowered = self.mean - self.excess / np.where(self.mean > 0, self.mean, 1.0)
+        return np.floor(np.maximum(lowered, 0.0))
+
+
+def negative_binomial_cdf(count: Vector, mean: Vector, excess: Vector) -> Vector:
+    count, mean, excess = np.broadcast_arrays(count, mean, excess)
+    spread = excess > 1e-9 * mean
+    cdf = np.empty(mean.shape)
+    cdf[~spread] = special.gammaincc(count[~spread] + 1, mean[~spread])
+    count, mean, excess = count[spread], mean[spread], excess[spread]
+    cdf[spread] = special.betainc(mean * (mean / excess), count + 1, mean / (mean + excess))
+    return cdf

@@ -1,0 +1,104 @@
+"""The specs of kinds `logistic`, `softmax` and `poisson`."""
+
+from abc import abstractmethod
+from typing import Annotated, Any, Literal, Self
+
+from pydantic import AfterValidator, Field, WithJsonSchema, model_validator
+
+from bayesd import limits
+from bayesd.core.glm import GlmModel
+from bayesd.core.likelihoods import Bernoulli, Categorical, Likelihood, Poisson
+from bayesd.core.model import Model
+from bayesd.spec.base import Integer, Name, invalid
+from bayesd.spec.inputs import Distinct, Level, level_name
+from bayesd.spec.priors import RelativePrior, build_prior
+from bayesd.spec.regression import RegressionSpec
+from bayesd.tables.cells import Cells
+from bayesd.tables.outcomes import COUNT_CELLS, EXPOSURE_CELLS, BinaryCells, ClassCells
+from bayesd.tables.schema import Role
+
+
+class _GlmSpec(RegressionSpec):
+    window: Annotated[Integer, Field(ge=1, le=limits.WINDOW_ROWS)] = 100_000
+    """How many recent rows refits revisit. Older rows still count, as they were last fitted."""
+
+    @abstractmethod
+    def _likelihood(self) -> Likelihood: ...
+
+    def build(self) -> Model:
+        return GlmModel.create(
+            self.features(), self._likelihood(), build_prior(self.prior), self.window
+        )
+
+    @model_validator(mode="after")
+    def _prior_is_absolute(self) -> Self:
+        if isinstance(self.prior, RelativePrior):
+            detail = f'a {self.kind} model has no noise to be relative to. Use "std".'
+            raise invalid(detail, "prior.relative_std")
+        return self
+
+
+def _two_classes(pair: tuple[Any, ...]) -> tuple[Any, ...]:
+    if len({*map(level_name, pair)}) != 2 or len(pair) != 2:
+        raise invalid("it must name two different classes: [negative, positive].")
+    return pair
+
+
+_AnyLabel = Annotated[Any, WithJsonSchema({"type": ["string", "number", "boolean"]})]
+
+
+class LogisticSpec(_GlmSpec):
+    """Bayesian logistic regression, for two classes."""
+
+    kind: Literal["logistic"]
+    classes: Annotated[tuple[_AnyLabel, ...], AfterValidator(_two_classes)] | None = None
+    """[negative, positive]. Without it, y is 0 or 1, -1 or 1, or false or true."""
+
+    def _likelihood(self) -> Likelihood:
+        return Bernoulli(self.classes) if self.classes else Bernoulli()
+
+    def _outcome_cells(self) -> dict[Role, Cells]:
+        return {"y": BinaryCells(tuple(map(level_name, self.classes)) if self.classes else None)}
+
+
+Classes = Annotated[tuple[Level, ...], Field(min_length=2, max_length=limits.CLASSES), Distinct]
+
+
+class SoftmaxSpec(_GlmSpec):
+    """Bayesian softmax regression, for several classes."""
+
+    kind: Literal["softmax"]
+    classes: Classes | None = None
+    """The only classes allowed. Without it, classes are added as they appear."""
+
+    @model_validator(mode="after")
+    def _within_the_limit(self) -> Self:
+        if (weights := max(2, len(self.classes or ())) * self.features().size) > limits.TERMS:
+            raise invalid(
+                f"each class has its own weights, which makes {weights}, and the limit is "
+                f"{limits.TERMS}. Use fewer classes or terms.",
+                "classes",
+            )
+        return self
+
+    def _likelihood(self) -> Likelihood:
+        return Categorical(self.classes or ())
+
+    def _outcome_cells(self) -> dict[Role, Cells]:
+        return {"y": ClassCells(self.classes)}
+
+
+class PoissonSpec(_GlmSpec):
+    """Bayesian Poisson regression, for counts."""
+
+    kind: Literal["poisson"]
+    exposure: Name | None = None
+    """The table column that holds each row's exposure, if any."""
+    dispersion: Literal["auto", "none"] = "auto"
+    """`auto` widens the answers where counts vary more than Poisson counts would."""
+
+    def _likelihood(self) -> Likelihood:
+        return Poisson(learns_dispersion=self.dispersion == "auto")
+
+    def _outcome_cells(self) -> dict[Role, Cells]:
+        return {"y": COUNT_CELLS, "exposure": EXPOSURE_CELLS}

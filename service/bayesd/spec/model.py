@@ -1,0 +1,83 @@
+"""What the specs of all kinds share: inputs, a target and the other columns of a table."""
+
+from abc import abstractmethod
+from collections import Counter
+from collections.abc import Iterable
+from typing import Annotated, Self
+
+from pydantic import BeforeValidator, model_validator
+
+from bayesd.core.model import Model
+from bayesd.errors import quote
+from bayesd.spec.base import Document, Name, invalid
+from bayesd.spec.inputs import InputList
+from bayesd.tables.cells import Cells
+from bayesd.tables.outcomes import WEIGHT_CELLS
+from bayesd.tables.schema import Check, Column, Role, Schema
+
+
+class Target(Document):
+    """The column to be predicted."""
+
+    name: Name = "y"
+
+
+def named(value: object) -> object:
+    """A target may be given by its name alone."""
+    return {"name": value} if isinstance(value, str) else value
+
+
+class ModelSpec(Document):
+    kind: str
+    inputs: InputList = ()
+    """A list of names or of input objects, or an object from name to type."""
+    target: Annotated[Target, BeforeValidator(named, json_schema_input_type=Name | Target)] = (
+        Target()
+    )
+    weight: Name | None = None
+    """The table column that holds each row's weight, if any."""
+
+    @abstractmethod
+    def build(self) -> Model:
+        """The model before any row."""
+
+    @abstractmethod
+    def _outcome_cells(self) -> dict[Role, Cells]:
+        """What `y` may hold, and `exposure` or `trials` where the kind has them."""
+
+    def _checks(self) -> tuple[Check, ...]:
+        return ()
+
+    def row_schema(self) -> Schema:
+        fields: dict[Role, Cells] = {**self._outcome_cells(), "weight": WEIGHT_CELLS}
+        outcomes = {
+            role: Column(name, cells)
+            for role, cells in fields.items()
+            if (name := self._column_of(role)) is not None
+        }
+        return Schema(
+            tuple(each.column() for each in self.inputs), outcomes, fields, self._checks()
+        )
+
+    def _column_of(self, role: Role) -> str | None:
+        return self.target.name if role == "y" else getattr(self, role, None)
+
+    @model_validator(mode="after")
+    def _columns_differ(self) -> Self:
+        names = [each.name for each in self.inputs]
+        if twice := repeated(names):
+            raise invalid(f"{quote(twice)} stands twice. Remove or rename one.", "inputs")
+        if self.target.name in names:
+            detail = f"{quote(self.target.name)} is an input too. Give the target another name."
+            raise invalid(detail, "target")
+        names.append(self.target.name)
+        for role in ("weight", "exposure", "trials"):
+            if (name := self._column_of(role)) is not None:
+                if name in names:
+                    raise invalid(f"{quote(name)} is in use. Name another column.", role)
+                names.append(name)
+        return self
+
+
+def repeated(names: Iterable[str]) -> str | None:
+    return next((name for name, count in Counter(names).items() if count > 1), None)

@@ -1,0 +1,65 @@
+"""What the cells beside a row's inputs may hold: classes, counts, weights and exposures."""
+
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+from bayesd import limits
+from bayesd.core.rows import Tally
+from bayesd.errors import quote, suggest
+from bayesd.tables.cells import BadCell, BooleanCells, NumberCells, label
+
+WEIGHT_CELLS = NumberCells("not negative", "Weight k stands for k copies of the row.")
+EXPOSURE_CELLS = NumberCells("positive", "Leave out rows that had no exposure.")
+COUNT_CELLS = NumberCells("not negative", "It is a count.", whole=True)
+
+
+@dataclass(frozen=True)
+class BinaryCells:
+    """0 for the negative class and 1 for the positive."""
+
+    classes: tuple[str, ...] | None = None
+
+    def read(self, cell: Any, text: bool) -> float:
+        if self.classes is not None:
+            return float(self.classes.index(_among(label(cell), self.classes)))
+        signed = {"-1": 0.0, "-1.0": 0.0, "+1": 1.0} if text else {"-1": 0.0}
+        try:
+            if (text or not isinstance(cell, str)) and label(cell) in signed:
+                return signed[label(cell)]
+            return BooleanCells().read(cell, text)
+        except BadCell:
+            raise BadCell(
+                f"{quote(cell)} is not a class here. Send 0 or 1, -1 or 1, or false or true; or "
+                "create the model with its two classes."
+            ) from None
+
+
+@dataclass(frozen=True)
+class ClassCells:
+    closed: tuple[str, ...] | None = None
+    """The only classes allowed, if there is such a list."""
+    counts: bool = False
+    """Whether a cell may also be an object of counts by class."""
+
+    def read(self, cell: Any, text: bool) -> Tally:
+        if not (self.counts and isinstance(cell, dict)):
+            return Tally((self._class(cell),))
+        if not 0 < len(cell) <= limits.CLASSES:
+            raise BadCell(f"it has {len(cell)} classes. Send counts for 1 to {limits.CLASSES}.")
+        counts = tuple(COUNT_CELLS.read(count, text) for count in cell.values())
+        return Tally(tuple(map(self._class, cell)), counts)
+
+    def _class(self, cell: Any) -> str:
+        name = label(cell)
+        return name if self.closed is None or name in self._allowed else _among(name, self.closed)
+
+    @cached_property
+    def _allowed(self) -> frozenset[str]:
+        return frozenset(self.closed or ())
+
+
+def _among(name: str, classes: tuple[str, ...]) -> str:
+    if name not in classes:
+        raise BadCell(f"{quote(name)} is not among the declared classes. {suggest(name, classes)}")
+    return name
