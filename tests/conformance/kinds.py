@@ -1,0 +1,79 @@
+"""The specs that the conformance suite runs on. Every kind needs at least one."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+
+import numpy as np
+
+from bayesd.spec import parse_spec
+
+
+@dataclass(frozen=True)
+class Case:
+    name: str
+    document: dict
+    generate: Callable[[np.random.Generator, int], dict]
+    """That many rows, as cells by column name."""
+    exact: bool
+    """Whether order and batching never matter. If they do, a refit must make up for them."""
+    tolerance_after_refit: float = 1e-5
+
+    @property
+    def spec(self):
+        return parse_spec(self.document)
+
+
+def numbers(random, count):
+    a, b = random.normal(size=count), random.normal(5, 2, count)
+    return {"a": a, "b": b, "y": 1 + 2 * a - b + random.normal(0, 0.5, count)}
+
+
+def positive(random, count):
+    columns = numbers(random, count)
+    return {**columns, "y": np.exp(columns["y"] / 4)}
+
+
+def mixed(random, count):
+    columns = numbers(random, count)
+    zone, rain = random.integers(3, size=count), random.random(count) < 0.4
+    return {
+        "a": columns["a"],
+        "b": [None if random.random() < 0.2 else b for b in columns["b"]],
+        "zone": np.array(["north", "south", "west"])[zone],
+        "rain": rain,
+        "at": 1.75e9 + random.uniform(0, 3e7, count),
+        "y": columns["y"] + zone * columns["a"] + rain,
+    }
+
+
+_NUMBERS = {"kind": "linear", "inputs": ["a", "b"]}
+_MIXED = {
+    "kind": "linear",
+    "inputs": {
+        "a": "number",
+        "b": {"type": "number", "optional": True},
+        "zone": "category",
+        "rain": "boolean",
+        "at": {"type": "timestamp", "cycles": ["day"], "harmonics": 1},
+    },
+    "basis": [
+        {"type": "polynomial", "input": "a", "degree": 2},
+        {"type": "interaction", "inputs": ["a", "zone"]},
+    ],
+}
+_KNOWN = {"prior": {"std": 2}, "noise": {"std": 0.5}}
+_CONJUGATE = {"prior": {"relative_std": 3, "mean": 0.5}, "noise": {"shape": 3, "scale": 2}}
+_FULL = {
+    "prior": {"mean": [1, 0, -1], "covariance": [[4, 1, 0], [1, 2, 0.5], [0, 0.5, 1]]},
+    "noise": {"std": 0.5},
+}
+
+CASES = [
+    Case("linear-known", _MIXED | _KNOWN, mixed, exact=True),
+    Case("linear-conjugate", _MIXED | _CONJUGATE | {"intercept": False}, mixed, exact=True),
+    Case("linear-covariance", _NUMBERS | _FULL, numbers, exact=True),
+    Case("linear-flat", _NUMBERS | {"prior": "flat"}, numbers, exact=True),
+    Case("linear-log", _NUMBERS | _KNOWN | {"target": {"transform": "log"}}, positive, exact=True),
+    Case("linear-tuned-noise", _NUMBERS | {"prior": {"std": 2}}, numbers, exact=False),
+    Case("linear-auto", _MIXED, mixed, exact=False),
+]

@@ -1,0 +1,177 @@
+"""What every kind of model must do, asked only through the `Model` protocol."""
+
+import numpy as np
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+from pydantic import TypeAdapter
+
+from bayesd.registry import codec
+from bayesd.spec import Spec
+from tests.conformance.kinds import CASES
+from tests.support.models import fit, inputs_of, rows_of, take
+
+ROWS = 40
+
+seeds = st.integers(0, 2**32 - 1)
+orders = st.permutations(range(ROWS))
+cuts = st.sets(st.integers(1, ROWS - 1), min_size=1).map(sorted)
+few = settings(max_examples=10)
+
+
+def over(cases):
+    return pytest.mark.parametrize("case", cases, ids=lambda case: case.name)
+
+
+def generate(case, seed=0, count=ROWS):
+    return case.generate(np.random.default_rng(seed), count)
+
+
+def probes(case):
+    return inputs_of(case.spec, generate(case, seed=99, count=12))
+
+
+def stream(case, columns, batches, model=None):
+    spec = case.spec
+    model = model or spec.build()
+    for batch in batches:
+        model = model.learn(rows_of(spec, take(columns, batch)))
+    return model
+
+
+def answers(case, model):
+    """What a client can see, with terms sorted because levels stand as they first appeared."""
+    summary, prediction = model.summarise(covariance=True), model.predict(probes(case))
+    order = np.argsort(summary.terms)
+    return {
+        "mean": summary.mean[order],
+        "covariance": summary.covariance[np.ix_(order, order)],
+        "log evidence": summary.log_evidence,
+        "predicted mean": prediction.mean,
+        "model variance": prediction.model_variance,
+        "noise variance": prediction.noise_variance,
+    }
+
+
+def assert_agree(case, model, other, tolerance):
+    expected = answers(case, other)
+    for name, found in answers(case, model).items():
+        assert np.isfinite(found).all(), name
+        margin = tolerance * np.abs(expected[name]).max()
+        np.testing.assert_allclose(found, expected[name], rtol=0, atol=margin, err_msg=name)
+
+
+def test_every_kind_that_a_spec_accepts_is_in_the_table():
+    schema = TypeAdapter(Spec).json_schema()
+    objects = [schema, *schema.get("$defs", {}).values()]
+    fields = [
+        each["properties"]["kind"] for each in objects if "kind" in each.get("properties", ())
+    ]
+    accepted = {kind for field in fields for kind in field.get("enum") or [field["const"]]}
+    assert accepted == {case.document["kind"] for case in CASES}
+
+
+@over([case for case in CASES if case.exact])
+@few
+@given(seeds, orders, cuts)
+def test_any_order_and_batching_gives_the_same_posterior(case, seed, order, cuts):
+    columns = generate(case, seed)
+    streamed = stream(case, columns, np.split(order, cuts))
+    assert_agree(case, streamed, fit(case.spec, columns), 1e-9)
+
+
+@over([case for case in CASES if not case.exact])
+@few
+@given(seeds, orders, cuts)
+def test_tuned_models_agree_after_a_refit(case, seed, order, cuts):
+    columns = generate(case, seed)
+    streamed = stream(case, columns, np.split(order, cuts)).refit()
+    assert_agree(case, streamed, fit(case.spec, columns).refit(), case.tolerance_after_refit)
+
+
+@over(CASES)
+def test_a_second_refit_changes_nothing(case):
+    model = stream(case, generate(case), np.split(np.arange(ROWS), [ROWS - 1])).refit()
+    assert model.refit() is model
+
+
+@over(CASES)
+@few
+@given(seeds, st.lists(st.integers(0, 4), min_size=ROWS, max_size=ROWS))
+def test_weight_k_is_k_copies(case, seed, weights):
+    # Enough rows keep a weight for a flat prior to be determined.
+    weights = np.maximum(weights, np.arange(ROWS) % 2)
+    columns = generate(case, seed)
+    weighted = fit(case.spec, columns, weights).refit()
+    copied = fit(case.spec, take(columns, np.repeat(np.arange(ROWS), weights))).refit()
+    assert_agree(case, weighted, copied, 1e-9 if case.exact else case.tolerance_after_refit)
+
+
+@over(CASES)
+@pytest.mark.parametrize("count", [1, ROWS])
+def test_predicting_changes_nothing(case, count):
+    model = fit(case.spec, generate(case, count=count))
+    before = codec.encode(model.state)
+    first = model.predict(probes(case)).mean.copy()
+    model.summarise(covariance=True)
+    if count == ROWS:
+        model.sample(3, np.random.default_rng(0), probes(case))
+    assert codec.encode(model.state) == before
+    np.testing.assert_array_equal(model.predict(probes(case)).mean, first)
+
+
+@over(CASES)
+def test_rows_predicted_together_get_the_answers_they_get_alone(case):
+    model, asked = fit(case.spec, generate(case)), generate(case, seed=1, count=5)
+    together = model.predict(inputs_of(case.spec, asked))
+    for row in range(5):
+        alone = model.predict(inputs_of(case.spec, take(asked, [row])))
+        np.testing.assert_allclose(alone.mean[0], together.mean[row], rtol=1e-9)
+        np.testing.assert_allclose(alone.model_variance[0], together.model_variance[row], rtol=1e-9)
+
+
+@over(CASES)
+@pytest.mark.parametrize(("known", "added"), [(0, 1), (0, 100), (1, 1), (ROWS, 1), (ROWS, 100)])
+def test_learning_leaves_the_old_model_and_the_rows_alone_and_shares_no_memory(case, known, added):
+    old = fit(case.spec, generate(case, count=known)) if known else case.spec.build()
+    rows = rows_of(case.spec, generate(case, seed=1, count=added))
+    old_before, rows_before = codec.encode(old.state), codec.encode(rows)
+    new = old.learn(rows)
+    new_before = codec.encode(new.state)
+    assert new_before != old_before
+    assert (codec.encode(old.state), codec.encode(rows)) == (old_before, rows_before)
+
+    for array in (rows.inputs.values, rows.target, rows.weight):
+        array[...] = 7
+    assert codec.encode(new.state) == new_before
+
+
+@over(CASES)
+def test_state_stops_growing(case):
+    model = fit(case.spec, generate(case, count=500))
+    later = model.learn(rows_of(case.spec, generate(case, seed=1, count=3000)))
+    # Counts and sums are stored as text, so may gain a few digits.
+    assert len(codec.encode(later.state)) <= len(codec.encode(model.state)) + 128
+
+
+@over(CASES)
+@few
+@given(seeds, st.integers(0, ROWS - 1))
+def test_a_restored_model_goes_on_learning_bit_for_bit(case, seed, cut):
+    columns = generate(case, seed)
+    model = stream(case, columns, [range(cut)] if cut else [])
+    restored = case.spec.build().restore(codec.decode(codec.encode(model.state), type(model.state)))
+    rest = [range(start, min(start + 7, ROWS)) for start in range(cut, ROWS, 7)]
+    model, restored = (stream(case, columns, rest, each) for each in (model, restored))
+    assert codec.encode(restored.state) == codec.encode(model.state)
+    assert_agree(case, restored, model, 1e-12)
+
+
+@over(CASES)
+@pytest.mark.parametrize("of_functions", [False, True])
+def test_the_same_seed_gives_the_same_draws(case, of_functions):
+    model, at = fit(case.spec, generate(case)), probes(case) if of_functions else None
+    first, again, other = (model.sample(5, np.random.default_rng(s), at).draws for s in (1, 1, 2))
+    assert len(first) == 5
+    np.testing.assert_array_equal(first, again)
+    assert (first != other).any()

@@ -1,0 +1,44 @@
+"""Models and their rows from a spec, with no server between."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from bayesd.errors import BadInput
+from bayesd.spec import parse_spec
+from bayesd.tables.schema import Table
+
+
+def linear(inputs=(), **fields):
+    inputs = inputs if isinstance(inputs, dict) else list(inputs)
+    return parse_spec({"kind": "linear", "inputs": inputs, **fields})
+
+
+def rows_of(spec, columns, weight=None):
+    """`columns` maps each column's name to its cells, with None where one is missing."""
+    rows = _convert(spec.row_schema(), columns)
+    return rows if weight is None else replace(rows, weight=np.zeros(len(rows)) + weight)
+
+
+def inputs_of(spec, columns):
+    return _convert(spec.row_schema().without_outcomes, columns).inputs
+
+
+def fit(spec, columns, weight=None):
+    """Learned in one batch, so tuned to all of it."""
+    return spec.build().learn(rows_of(spec, columns, weight))
+
+
+def take(columns, positions):
+    return {name: [cells[i] for i in positions] for name, cells in columns.items()}
+
+
+def _convert(schema, columns):
+    cells = [
+        [cell.item() if isinstance(cell, np.generic) else cell for cell in columns[column.name]]
+        for column in schema.columns
+    ]
+    batch = schema.convert(Table(len(next(iter(columns.values()))), columns=cells))
+    if batch.faults:
+        raise BadInput.of(*batch.faults)
+    return batch.rows
