@@ -21,21 +21,27 @@ lint: $(INSTALLED_DEV)
 openapi: $(INSTALLED)
 	$(BIN)/bayesd openapi > openapi/openapi.json
 
-bench: $(INSTALLED_DEV)
-	$(BIN)/python benchmarks/long_stream.py
+bench: $(INSTALLED)
+	$(BIN)/python benchmarks/long_stream.py $(ARGS)
 
 # Needs uv. Add ARGS=--upgrade to move to the newest versions.
 pins:
 	uv pip compile pyproject.toml --extra dev --universal --python-version 3.11 \
 		--no-header --no-annotate --quiet --output-file constraints.txt $(ARGS)
 
-$(BIN)/python:
+# pip is the target because a venv that fails half way leaves bin/python behind.
+$(BIN)/pip:
+	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11))' 2>/dev/null || { \
+		echo "bayesd needs Python 3.11 or newer, but $(PYTHON) is" \
+			"$$($(PYTHON) --version 2>/dev/null || echo 'older or missing')." \
+			"Name another: make $(MAKECMDGOALS) PYTHON=python3.12" >&2; \
+		exit 1; }
 	$(PYTHON) -m venv $(VENV)
 
-$(INSTALLED): pyproject.toml constraints.txt | $(BIN)/python
+$(INSTALLED): pyproject.toml constraints.txt | $(BIN)/pip
 	$(BIN)/python -m pip install --quiet --constraint constraints.txt --editable .
 	touch $@
 
-$(INSTALLED_DEV): pyproject.toml constraints.txt | $(BIN)/python
+$(INSTALLED_DEV): pyproject.toml constraints.txt | $(BIN)/pip
 	$(BIN)/python -m pip install --quiet --constraint constraints.txt --editable '.[dev]'
 	touch $@ $(INSTALLED)
