@@ -1,0 +1,32 @@
+# docker build -t bayesd .
+# docker run -p 127.0.0.1:8000:8000 -v bayesd-data:/data -e BAYESD_NO_AUTH=true bayesd
+
+FROM python:3.11-slim AS build
+WORKDIR /src
+COPY pyproject.toml constraints.txt README.md ./
+COPY service service
+RUN python -m venv /opt/bayesd \
+    && /opt/bayesd/bin/pip wheel --no-cache-dir --no-deps --wheel-dir /wheels . \
+    && /opt/bayesd/bin/pip install --no-cache-dir --constraint constraints.txt /wheels/*.whl
+
+FROM python:3.11-slim
+RUN useradd --uid 10001 --user-group --no-create-home bayesd \
+    && mkdir /data \
+    && chown bayesd:bayesd /data
+COPY --from=build /opt/bayesd /opt/bayesd
+# BAYESD_NO_AUTH is left out on purpose: opening the server to a network is the user's decision.
+ENV PATH=/opt/bayesd/bin:$PATH \
+    BAYESD_HOST=0.0.0.0 \
+    BAYESD_PORT=8000 \
+    BAYESD_DATA=/data
+# A number, so that Kubernetes can tell that it is not root.
+USER 10001
+VOLUME /data
+EXPOSE 8000
+# http.client, because urllib would send the request to any proxy named in the environment.
+HEALTHCHECK --interval=30s --timeout=5s --start-period=15s CMD ["python", "-c", "\
+import http.client, os, sys; \
+server = http.client.HTTPConnection('127.0.0.1', int(os.environ['BAYESD_PORT']), timeout=4); \
+server.request('GET', '/healthz'); \
+sys.exit(server.getresponse().status != 200)"]
+CMD ["bayesd", "serve"]
