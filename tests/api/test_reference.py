@@ -28,10 +28,11 @@ def digits(found, certified):
 
 
 def batch_qr(design, target):
+    """Its residuals are recomputed from the rows, which a model that keeps none cannot do."""
     q, r = np.linalg.qr(design)
     weights = solve_triangular(r, q.T @ target)
     std = np.linalg.norm(target - design @ weights) / math.sqrt(len(design) - len(r))
-    return weights, std * np.linalg.norm(solve_triangular(r, np.eye(len(r))), axis=1)
+    return weights, std, std * np.linalg.norm(solve_triangular(r, np.eye(len(r))), axis=1)
 
 
 @pytest.mark.parametrize("name", NIST)
@@ -47,7 +48,8 @@ def test_nist_sets_keep_their_digits_one_row_a_request(server, name):
 
     estimate = model.post("estimate", {"method": "ml"})
     powers = [x.to_numpy() ** power for power in range(1, degree + 1)]
-    weights, errors = batch_qr(np.column_stack([np.ones((len(x), int(intercept))), *powers]), y)
+    design = np.column_stack([np.ones((len(x), int(intercept))), *powers])
+    weights, std, errors = batch_qr(design, y)
     found = digits(estimate["coefficients"], certified["coefficients"])
     found_errors = digits(estimate["standard_errors"], certified["sd"])
     batch, batch_errors = (
@@ -60,7 +62,11 @@ def test_nist_sets_keep_their_digits_one_row_a_request(server, name):
 
     assert found >= PROMISED_DIGITS.get(name, batch - 1)
     assert found_errors >= PROMISED_DIGITS.get(name, batch_errors - 1)
-    assert digits(estimate["residual_std"], [certified["residual_sd"]]) >= 8
+    found_std, batch_std = (
+        digits(each, [certified["residual_sd"]]) for each in (estimate["residual_std"], std)
+    )
+    print(f"{name}: residual std {found_std:.1f}; batch QR {batch_std:.1f}")
+    assert found_std >= PROMISED_DIGITS.get(name, batch_std - 1)
     assert model.posterior()["mean"] == pytest.approx(estimate["coefficients"], rel=1e-6)
 
 

@@ -3,9 +3,13 @@
 from dataclasses import dataclass
 
 import numpy as np
+from scipy.linalg import qr_insert
 from scipy.linalg.lapack import dtpqrt
 
 from bayesd.core.arrays import Indices, Mask, Matrix, Vector
+
+# qr_insert also updates a Q that nobody reads. Past this width, that makes it the slower way.
+_WIDEST_ROTATED = 100
 
 
 @dataclass(frozen=True)
@@ -74,6 +78,10 @@ def triangle(rows: Matrix) -> Matrix:
 
 
 def _stack(root: Matrix, rows: Matrix) -> Matrix:
+    if len(rows) == 1 and (width := len(root)) <= _WIDEST_ROTATED:
+        # Over many single rows, Givens rotations keep about half a digit more than reflections.
+        _, rotated = qr_insert(np.eye(width), root, rows[0], width, check_finite=False)
+        return _with_positive_diagonal(rotated[:width])
     if len(rows) > max(64, len(root) // 4):
         # dtpqrt would hold the GIL for long, and here saves little.
         return triangle(np.vstack([root, rows]))
