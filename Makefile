@@ -33,7 +33,7 @@ pins:
 $(BIN)/pip:
 	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11))' 2>/dev/null || { \
 		echo "bayesd needs Python 3.11 or newer, but $(PYTHON) is" \
-			"$$($(PYTHON) --version 2>/dev/null || echo 'older or missing')." \
+			"$$(command -v $(PYTHON) >/dev/null && $(PYTHON) --version 2>&1 || echo missing)." \
 			"Name another: make $(MAKECMDGOALS) PYTHON=python3.12" >&2; \
 		exit 1; }
 	$(PYTHON) -m venv $(VENV)
