@@ -18,6 +18,9 @@ _EARLIEST = datetime(1, 1, 3, tzinfo=UTC).timestamp()
 _LATEST = datetime(9999, 12, 29, tzinfo=UTC).timestamp()
 _DECIMAL = re.compile(r"[+-]?(\d+\.?\d*|\.\d+)([eE][+-]?\d+)?", re.ASCII)
 _DIGITS_AND_COMMAS = re.compile(r"[+-]?[\d.]*,[\d,.]+")
+_WHOLE_FLOAT = re.compile(r"-?(0|[1-9][0-9]*)\.0")
+# The years 1990 to 2049 as a spreadsheet counts them, in days. As seconds: hours into 1970.
+_SPREADSHEET_DAYS = (32_874, 54_789)
 _TRUTH = {
     "true": 1.0,
     "yes": 1.0,
@@ -32,6 +35,14 @@ _TRUTH = {
 
 class BadCell(ValueError):
     """Its message gives the cause and the mend; the caller adds the place."""
+
+
+class _UnknownLevel(BadCell):
+    """Finding the nearest of many levels is slow, so it waits until the message is wanted."""
+
+    def __str__(self) -> str:
+        name, levels = self.args
+        return f"{quote(name)} is not among the declared levels. {suggest(name, levels)}"
 
 
 @dataclass(frozen=True)
@@ -104,6 +115,11 @@ class TimestampCells:
                     f"{quote(cell)} could be a date or epoch seconds. Write a date like "
                     f"2026-03-01, or seconds like {cell}.0."
                 )
+            if _SPREADSHEET_DAYS[0] <= float(cell) < _SPREADSHEET_DAYS[1] and "e" not in cell:
+                raise BadCell(
+                    f"{quote(cell)} could be a spreadsheet's day number or epoch seconds. Write a "
+                    f"date like 2026-03-01, or seconds like {cell}e0."
+                )
             return float(cell)
         try:
             moment = datetime.fromisoformat(cell)
@@ -120,9 +136,7 @@ class LabelCells:
     def read(self, cell: Any, text: bool) -> str:
         name = label(cell)
         if self.closed is not None and name not in self._allowed:
-            raise BadCell(
-                f"{quote(name)} is not among the declared levels. {suggest(name, self.closed)}"
-            )
+            raise _UnknownLevel(name, self.closed)
         return name
 
     @cached_property
@@ -134,14 +148,16 @@ Cells = NumberCells | BooleanCells | TimestampCells | LabelCells
 
 
 def label(cell: Any) -> str:
-    """The name of a level, such that 1, 1.0 and "1" are the same."""
+    """The name of a level, the same in every format: 1, 1.0, "1", "1.0" and " 1" are one."""
     if isinstance(cell, bool):
         return "true" if cell else "false"
     if isinstance(cell, float) and math.isfinite(cell):
         cell = int(cell) if cell.is_integer() else repr(cell)
     if not isinstance(cell, str | int):
         raise BadCell(f"{quote(cell)} cannot name a level. Send text, a number or a boolean.")
-    name = str(cell)
+    name = str(cell).strip()
+    if name.endswith(".0") and _WHOLE_FLOAT.fullmatch(name):
+        name = name.removesuffix(".0")
     if not 0 < len(name) <= limits.LABEL_LENGTH or "\0" in name:
         raise BadCell(
             f"{quote(name)} cannot name a level. Use 1 to {limits.LABEL_LENGTH} characters, "

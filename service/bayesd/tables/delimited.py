@@ -5,12 +5,13 @@ from collections.abc import Sequence
 
 from bayesd import limits
 from bayesd.errors import BadInput, Fault, listing, nearest, quote
-from bayesd.tables.records import LineSplitter, Records
+from bayesd.tables.records import LINE_BREAKS_HINT, LineSplitter, Records
 from bayesd.tables.schema import Batch, Schema, Table
 
 csv.field_size_limit(max(csv.field_size_limit(), 2 * limits.RECORD_BYTES))
 
 _NOT_UTF8 = "the text is not UTF-8. Save the file as UTF-8."
+_ONE_LINE = f"the table is one line, so it has no rows under its header. {LINE_BREAKS_HINT}"
 _SEPARATORS = {",": "commas", ";": "semicolons", "\t": "tabs", "|": "bars"}
 
 
@@ -18,7 +19,10 @@ class DelimitedReader:
     def __init__(self, schema: Schema, delimiter: str) -> None:
         self._schema = schema
         self._delimiter = delimiter
-        self._splitter = LineSplitter(delimiter.encode())
+        # Spreadsheets pad with rows of empty cells, which teach nothing. In a table to predict,
+        # dropping one would pair every later answer with the wrong row.
+        blank = " \t" + delimiter if schema.outcomes else " \t".replace(delimiter, "")
+        self._splitter = LineSplitter(delimiter.encode(), blank.encode())
         self._header: list[str] = []
         self._next_row = 1
         self.signature = b""
@@ -26,6 +30,8 @@ class DelimitedReader:
     def split(self, chunk: bytes, *, last: bool) -> Records:
         data, lines = self._splitter.split(chunk, last=last)
         if data and not self._header:
+            if last and not chunk:
+                raise BadInput.of(Fault(_ONE_LINE, line=lines[0]))
             self.signature = data.pop(0)
             self._header = self._read_header(self.signature, lines.pop(0))
         records = Records(data, lines, self._next_row)

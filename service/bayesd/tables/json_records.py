@@ -6,17 +6,25 @@ from typing import Any
 import pydantic_core
 
 from bayesd.errors import nearest, quote
-from bayesd.tables.records import ArraySplitter, LineSplitter, Records
+from bayesd.tables.records import LINE_BREAKS_HINT, ArraySplitter, LineSplitter, Records
 from bayesd.tables.schema import Batch, Schema, Table
 
 _MOST_IGNORED = 100
+
+_HALF_A_PAIR = ("a \\u escape is half of a surrogate pair", "Send whole characters.")
+_IN_PLAIN_WORDS = {
+    "unexpected end of hex escape": _HALF_A_PAIR,
+    "lone leading surrogate in hex escape": _HALF_A_PAIR,
+    "recursion limit exceeded": ("it is nested too deeply", "Send flat rows."),
+    "number out of range": ("a number has too many digits", "Use larger units."),
+}
 
 
 class BrokenJson(ValueError):
     """Its message gives the cause and the mend."""
 
 
-def parse_json(data: bytes) -> Any:
+def parse_json(data: bytes, *, is_row: bool = False) -> Any:
     """NaN and Infinity pass, so that the check on cells can name their row and field."""
     try:
         return pydantic_core.from_json(data, allow_inf_nan=True)
@@ -25,7 +33,19 @@ def parse_json(data: bytes) -> Any:
             data.decode()
         except UnicodeDecodeError as undecoded:
             raise BrokenJson(f"byte {undecoded.start + 1} is not UTF-8. Send UTF-8.") from None
-        raise BrokenJson(f"the JSON is broken: {error}. Send valid JSON.") from None
+        raise BrokenJson(_explain(str(error), is_row)) from None
+
+
+def _explain(error: str, is_row: bool) -> str:
+    cause, _, place = error.partition(" at line ")
+    cause, mend = _IN_PLAIN_WORDS.get(cause, (cause.replace("EOF", "it ends"), "Send valid JSON."))
+    place = f"line {place}"
+    if is_row:
+        # The parser counts from the start of the row, while the fault names the body's line.
+        place = f"{place.removeprefix('line 1 ')} of the row"
+        if cause == "trailing characters":
+            mend = f"Send one object for each row. {LINE_BREAKS_HINT}"
+    return f"the JSON is broken: {cause} at {place}. {mend}"
 
 
 class _ObjectsReader:
@@ -84,7 +104,7 @@ class ArrayReader(_ObjectsReader):
 
 def _object(record: bytes, table: Table, position: int) -> dict[str, Any]:
     try:
-        row = parse_json(record)
+        row = parse_json(record, is_row=True)
     except BrokenJson as error:
         table.refuse(position, str(error))
         return {}

@@ -9,6 +9,8 @@ from bayesd import limits
 from bayesd.errors import BadInput, Fault, TooLarge
 from bayesd.tables.schema import Batch
 
+LINE_BREAKS_HINT = "With curl, send a file as --data-binary @FILE, since -d drops line breaks."
+
 _PIECE_CELLS = 2**18
 
 
@@ -51,10 +53,12 @@ class Reader(Parser, Protocol):
 class LineSplitter:
     """Lines end in LF, CRLF or CR, and blank ones are dropped.
 
-    Given a `delimiter`, a line break inside a quoted field does not end the record.
+    Given a `delimiter`, a line break inside a quoted field does not end the record. A line
+    that holds only bytes of `blank` is blank.
     """
 
-    def __init__(self, delimiter: bytes | None = None) -> None:
+    def __init__(self, delimiter: bytes | None = None, blank: bytes = b" \t") -> None:
+        self._blank = blank
         self._partial = b""
         self._after_return = False
         self._next_line = 1
@@ -83,7 +87,7 @@ class LineSplitter:
             numbered = list(self._join_quoted(numbered, last=last))
         if len(self._partial) + self._open_bytes > limits.RECORD_BYTES:
             raise _too_long(line=self._next_line - len(self._open))
-        kept = [(number, line) for number, line in numbered if line and not line.isspace()]
+        kept = [(number, line) for number, line in numbered if line.strip(self._blank)]
         return [line for _, line in kept], [number for number, _ in kept]
 
     def _join_quoted(
@@ -124,9 +128,23 @@ class ArraySplitter:
         self._given = False
         """Whether the element before the next comma has been handed out already."""
         self._ended = False
+        self._failure: BadInput | None = None
 
     def split(self, chunk: bytes, *, last: bool) -> list[bytes]:
-        text, start, elements = self._text + chunk, 0, []
+        if self._failure:
+            raise self._failure
+        elements: list[bytes] = []
+        try:
+            self._scan(chunk, elements, last)
+        except BadInput as error:
+            if last or not elements:
+                raise
+            # In a stream the rows before a fault stand, even those that came in its chunk.
+            self._failure = error
+        return elements
+
+    def _scan(self, chunk: bytes, elements: list[bytes], last: bool) -> None:
+        text, start = self._text + chunk, 0
         scanned = len(text)
         for token in () if self._ended else self._TOKEN.finditer(text, self._scanned):
             mark = token[0]
@@ -153,7 +171,6 @@ class ArraySplitter:
             raise self._broken("there is more after the array's closing bracket")
         if last and not self._ended:
             raise self._broken("the array is never closed")
-        return elements
 
     def _end_element(self, element: bytes, mark: bytes) -> list[bytes]:
         given, self._given, self._ended = self._given, False, mark == b"]"

@@ -116,8 +116,9 @@ def _read(column: Column, cells: Sequence[Any], table: Table) -> tuple[Vector, t
 
     values = np.full(len(cells), np.nan)
     codes: dict[str, int] = {}
+    bad = 0
     for position, raw in enumerate(cells):
-        cell = raw.strip() if table.text else raw
+        cell = raw.strip() if isinstance(raw, str) else raw
         if cell is None or cell == "":
             if not column.optional:
                 table.refuse(position, "the value is missing. Send one.", column.name)
@@ -125,7 +126,10 @@ def _read(column: Column, cells: Sequence[Any], table: Table) -> tuple[Vector, t
         try:
             value = reader.read(cell, table.text)
         except BadCell as error:
-            table.refuse(position, str(error), column.name)
+            bad += 1
+            # Faults past the limit are counted but never shown, and wording one can be slow.
+            detail = str(error) if bad <= limits.REPORTED_FAULTS else "the value is not valid."
+            table.refuse(position, detail, column.name)
         else:
             values[position] = (
                 codes.setdefault(value, len(codes)) if isinstance(value, str) else value

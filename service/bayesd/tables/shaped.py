@@ -1,6 +1,6 @@
 """Rows in the `x` and `y` of a JSON object."""
 
-from collections.abc import Mapping
+from collections.abc import Container, Mapping
 from dataclasses import replace
 from typing import Any
 
@@ -16,11 +16,25 @@ def is_many(x: Any) -> bool:
     return isinstance(x, list) and not {dict, list}.isdisjoint(map(type, x))
 
 
+def refuse_flat_row(schema: Schema, document: Any, fields: Container[str]) -> None:
+    """A table's row sent as the whole body is a likely slip, and has a mend of its own."""
+    for name in document if isinstance(document, dict) else ():
+        if name not in fields and any(name == column.name for column in schema.columns):
+            target = ' and the target in "y"' if schema.outcomes else ""
+            detail = (
+                f'a column cannot stand here. Put the inputs in "x"{target}, or send flat rows '
+                "inside [ ]."
+            )
+            raise BadInput.of(Fault(detail, name))
+
+
 def read_shaped(schema: Schema, x: Any, outcomes: Mapping[Role, Any]) -> Batch:
     """`outcomes` holds the fields that were sent beside `x`: one value for each of its rows."""
     names = dict.fromkeys(column.name for column in schema.inputs)
     if x is None and names:
         raise BadInput.of(Fault(f"it is missing. Send the inputs in it: {listing(names)}.", "x"))
+    if x == [] and names:
+        raise BadInput.of(Fault("it holds no rows. Send at least one.", "x"))
     if x is None and isinstance(outcomes.get("y"), list) and outcomes["y"]:
         x = [{}] * len(outcomes["y"])
     many = is_many(x)
