@@ -24,6 +24,7 @@ _READERS: dict[str, Callable[[Schema], Reader]] = {
     "application/ndjson": NdjsonReader,
     "application/jsonl": NdjsonReader,
 }
+_ARCHIVES = (b"\x1f\x8b", b"PK\x03\x04")
 _TABLE_HINT = "For a table, set Content-Type to text/csv or application/x-ndjson."
 
 
@@ -111,9 +112,15 @@ class Body:
     async def _beginning(self) -> bytes:
         """Up to the first byte that means something, without a byte-order mark."""
         if self._start is None:
-            start = b""
-            while codecs.BOM_UTF8.startswith(start.rstrip()) and (chunk := await self._next()):
-                start += chunk
+            chunks, visible = [], b""
+            while codecs.BOM_UTF8.startswith(visible) and (chunk := await self._next()):
+                chunks.append(chunk)
+                visible += chunk.strip()
+            start = b"".join(chunks)
+            if start.startswith(_ARCHIVES):
+                raise UnsupportedFormat(
+                    "The body is compressed, or is a workbook. Send plain CSV, NDJSON or JSON."
+                )
             self._start = start.removeprefix(codecs.BOM_UTF8)
         return self._start
 

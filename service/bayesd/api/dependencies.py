@@ -15,7 +15,12 @@ _NAME = re.compile(r"[A-Za-z0-9][A-Za-z0-9._-]{0,127}")
 
 async def _name(
     name: Annotated[
-        str, Path(examples=["eta"], json_schema_extra={"pattern": f"^{_NAME.pattern}$"})
+        str,
+        Path(
+            description="The model's name, which you choose when you create it.",
+            openapi_examples={"eta": {"value": "eta"}},
+            json_schema_extra={"pattern": f"^{_NAME.pattern}$"},
+        ),
     ],
 ) -> str:
     if not _NAME.fullmatch(name):
@@ -35,6 +40,15 @@ async def _registry(request: Request) -> Registry:
 async def _body(request: Request) -> Body:
     return Body(request)
 
+
+async def _no_query(request: Request) -> None:
+    for name in request.query_params:
+        mend = "Remove it." if request.method in ("GET", "DELETE") else "Put it in the JSON body."
+        raise BadInput.of(Fault(f"this route takes no query parameters. {mend}", name))
+
+
+NO_QUERY = Depends(_no_query)
+"""For routes without options, where FastAPI would pass over any parameter in silence."""
 
 ModelName = Annotated[str, Depends(_name)]
 Models = Annotated[Registry, Depends(_registry)]

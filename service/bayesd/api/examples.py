@@ -40,7 +40,13 @@ OBSERVED_TABLE = [
 
 OBSERVATIONS: Examples = {
     "Many rows": {
-        "x": [[1.0, "north"], [7.5, "north"], [2.2, "south"], [5.1, "south"], [9.0, "south"]],
+        "x": [
+            {"km": 1.0, "zone": "north"},
+            {"km": 7.5, "zone": "north"},
+            {"km": 2.2, "zone": "south"},
+            {"km": 5.1, "zone": "south"},
+            {"km": 9.0, "zone": "south"},
+        ],
         "y": [14, 41, 15, 27, 42],
     },
     "One row": {"x": {"km": 3.2, "zone": "north"}, "y": 24},
@@ -53,6 +59,22 @@ QUESTIONS: Examples = {
     "One row": {"x": {"km": 5, "zone": "north"}},
     "Quantiles and a tail": {"x": [5, "north"], "level": 0.9, "quantiles": [0.1, 0.9], "above": 30},
     "Many rows": {"x": ASKED_TABLE},
+}
+
+# The answers to the first observation and the first question, rounded.
+OBSERVED = {"version": 1, "rows": 5, "accepted": 5, "warnings": []}
+
+PREDICTED = {
+    "version": 1,
+    "mean": 30.52,
+    "variance": 1.31,
+    "model_variance": 0.44,
+    "noise_variance": 0.87,
+    "median": 30.52,
+    "mode": 30.52,
+    "interval": {"level": 0.95, "lower": 28.27, "upper": 32.76},
+    "mean_interval": {"level": 0.95, "lower": 29.21, "upper": 31.82},
+    "warnings": [],
 }
 
 SAMPLES: Examples = {

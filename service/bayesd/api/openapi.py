@@ -8,10 +8,13 @@ from fastapi.openapi.utils import get_openapi
 from pydantic import TypeAdapter
 
 from bayesd.api.examples import Examples
-from bayesd.api.problems import MEDIA_TYPE, Problem
+from bayesd.api.problems import MEDIA_TYPE, Problem, title
 
 DESCRIPTION = """\
 Create a model, post rows to `observe`, and ask `predict` for a mean, a variance and an interval.
+
+To try it here, open **Create Model**, **Observe** and **Predict** in turn, and in each press
+*Try it out* and *Execute*. Their first examples build a model of delivery times, named `eta`.
 
 A body is JSON unless its Content-Type names a table format. Errors are `application/problem+json`,
 and name the place, the cause and the mend. A quantity that is infinite or undefined is `null`,
@@ -34,8 +37,22 @@ _TABLE = {"type": "array", "title": "Table", "minItems": 1, "items": {"type": "o
 
 
 def problems(*statuses: int) -> dict[int | str, dict[str, Any]]:
-    content = {MEDIA_TYPE: {"schema": {"$ref": _REFERENCE.format(model="Problem")}}}
-    return {status: {"description": _MEANINGS[status], "content": content} for status in statuses}
+    return {status: _problem(status) for status in statuses}
+
+
+def _problem(status: int) -> dict[str, Any]:
+    example = {
+        "type": "about:blank",
+        "title": title(status),
+        "status": status,
+        "detail": _MEANINGS[status],
+    }
+    content = {"schema": {"$ref": _REFERENCE.format(model="Problem")}, "example": example}
+    return {"description": _MEANINGS[status], "content": {MEDIA_TYPE: content}}
+
+
+def gives(example: dict[str, Any]) -> dict[int | str, dict[str, Any]]:
+    return {200: {"content": {"application/json": {"example": example}}}}
 
 
 def takes(
@@ -70,10 +87,20 @@ def describe(app: FastAPI) -> dict[str, Any]:
     for operations in document["paths"].values():
         for operation in operations.values():
             operation["responses"] = dict(sorted(operation["responses"].items()))
+            for parameter in operation.get("parameters", ()):
+                _drop_null(parameter["schema"])
             if body := operation.get("requestBody"):
                 schemas |= body["content"]["application/json"]["schema"].pop("$defs", {})
     document["components"]["schemas"] = dict(sorted(schemas.items()))
     return document
+
+
+def _drop_null(schema: dict[str, Any]) -> None:
+    """A parameter can be left out, but a URL or a header cannot spell null."""
+    match schema.get("anyOf"):
+        case [only, {"type": "null"}]:
+            del schema["anyOf"]
+            schema.update(only)
 
 
 def _schema_of(document: Any) -> dict[str, Any]:

@@ -33,6 +33,12 @@ _STATUS: dict[type[errors.BayesdError], int] = {
     errors.DiskFull: 507,
 }
 
+_MENDS = {
+    "bool_parsing": "Send true or false",
+    "int_parsing": "Send a whole number",
+    "float_parsing": "Send one number, like 0.9. For a list, repeat the parameter",
+}
+
 
 class Fault(BaseModel):
     """One thing wrong in a request."""
@@ -65,12 +71,18 @@ def install(app: FastAPI) -> None:
     app.exception_handler(Exception)(_unexpected)
 
 
+def title(status: int) -> str:
+    """As RFC 9110 names it. Python has these names only from 3.13."""
+    renamed = {413: "Content Too Large", 422: "Unprocessable Content"}
+    return renamed.get(status) or HTTPStatus(status).phrase
+
+
 def _respond(
     status: int, error: errors.BayesdError, headers: Mapping[str, str] | None = None
 ) -> Response:
     problem: dict[str, object] = {
         "type": "about:blank",
-        "title": HTTPStatus(status).phrase,
+        "title": title(status),
         "status": status,
         "detail": error.detail,
     }
@@ -84,18 +96,21 @@ def _respond(
 async def _known(request: Request, error: errors.BayesdError) -> Response:
     status = _STATUS[type(error)]
     if status >= 500:
-        logger.error("%s %s: %s", request.method, request.url.path, error.detail)
+        logger.error("%s %s: %s", request.method, request.scope["path"], error.detail)
     passing = isinstance(error, errors.Busy | errors.Unavailable)
     return _respond(status, error, {"Retry-After": "1"} if passing else None)
 
 
 async def _bad_parameter(request: Request, error: RequestValidationError) -> Response:
-    faults = [fault_of({**each, "loc": each["loc"][1:]}) for each in error.errors()]
+    faults = [
+        fault_of({**each, "loc": each["loc"][1:], "msg": _MENDS.get(each["type"], each["msg"])})
+        for each in error.errors()
+    ]
     return await _known(request, errors.BadInput.of(*faults))
 
 
 async def _no_route(request: Request, error: HTTPException) -> Response:
-    path, headers = request.url.path, dict(error.headers or {})
+    path, headers = request.scope["path"], dict(error.headers or {})
     detail = f"There is nothing at {errors.quote(path)}. See /docs for the routes."
     if error.status_code == HTTPStatus.METHOD_NOT_ALLOWED:
         # Starlette names the methods of only the first route that has this path.

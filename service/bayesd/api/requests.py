@@ -48,6 +48,7 @@ class PredictOptions(Document):
     level: _Probability = 0.95
     """How much probability `interval` and `mean_interval` hold."""
     quantiles: list[_Probability] = Field([], max_length=_MOST_QUANTILES)
+    """Asks for the next observation's quantiles at these probabilities, such as 0.1 and 0.9."""
     above: Annotated[float, Field(allow_inf_nan=False)] | None = None
     """Asks for the probability that the next observation is above this."""
     method: Method = "laplace"

@@ -9,7 +9,7 @@ from pydantic import TypeAdapter
 from bayesd.api import answers, examples
 from bayesd.api.body import Body, parse_body
 from bayesd.api.dependencies import CurrentModel, RawBody
-from bayesd.api.openapi import problems, takes
+from bayesd.api.openapi import gives, problems, takes
 from bayesd.api.requests import Observation, ObserveOptions, PosteriorOptions
 from bayesd.api.routes.questions import posterior_of
 from bayesd.errors import BayesdError
@@ -18,7 +18,7 @@ from bayesd.registry.upload import Upload
 from bayesd.spec.base import validate
 from bayesd.tables.records import Records
 from bayesd.tables.schema import Batch, Role, Schema
-from bayesd.tables.shaped import read_shaped
+from bayesd.tables.shaped import read_shaped, refuse_flat_row
 
 router = APIRouter(prefix="/v1/models", tags=["Learning"], responses=problems(404, 422, 503, 507))
 
@@ -38,7 +38,7 @@ IdempotencyKey = Annotated[
 @router.post(
     "/{name}/observe",
     response_model=answers.Observed,
-    responses=problems(408, 409, 413, 415, 429),
+    responses=gives(examples.OBSERVED) | problems(408, 409, 413, 415, 429),
     openapi_extra=takes(Observation, examples.OBSERVATIONS, tables=examples.OBSERVED_TABLE),
 )
 async def observe(
@@ -77,7 +77,9 @@ class _ObservationReader:
         self._schema = schema
 
     def read(self, records: Records) -> Batch:
-        observation = validate(_OBSERVATION, parse_body(records.data[0]))
+        document = parse_body(records.data[0])
+        refuse_flat_row(self._schema, document, Observation.model_fields)
+        observation = validate(_OBSERVATION, document)
         outcomes: dict[Role, Any] = {"y": observation.y}
         if observation.weight is not None:
             outcomes["weight"] = observation.weight

@@ -5,7 +5,7 @@ from typing import Annotated
 from fastapi import APIRouter, Query, Response
 
 from bayesd.api import answers, examples
-from bayesd.api.dependencies import ModelName, Models, RawBody
+from bayesd.api.dependencies import NO_QUERY, ModelName, Models, RawBody
 from bayesd.api.openapi import problems, takes
 from bayesd.api.requests import PageOptions
 from bayesd.spec import Spec, parse_spec
@@ -16,6 +16,7 @@ router = APIRouter(prefix="/v1/models", tags=["Models"], responses=problems(422,
 @router.put(
     "/{name}",
     status_code=201,
+    dependencies=[NO_QUERY],
     response_model=answers.Description,
     response_description="The model is new.",
     responses={
@@ -30,13 +31,15 @@ async def create_model(name: ModelName, body: RawBody, registry: Models) -> Resp
     return answers.respond(answers.description(record), 201 if is_new else 200)
 
 
-@router.get("/{name}", response_model=answers.Description, responses=problems(404))
+@router.get(
+    "/{name}", response_model=answers.Description, responses=problems(404), dependencies=[NO_QUERY]
+)
 async def describe_model(name: ModelName, registry: Models) -> Response:
     """A model's spec, with its defaults resolved, and how much it has learned."""
     return answers.respond(answers.description(await registry.describe(name)))
 
 
-@router.delete("/{name}", status_code=204, responses=problems(404, 507))
+@router.delete("/{name}", status_code=204, responses=problems(404, 507), dependencies=[NO_QUERY])
 async def delete_model(name: ModelName, registry: Models) -> Response:
     """Remove a model, and all that it has learned."""
     await registry.delete(name)

@@ -12,12 +12,14 @@ from bayesd.errors import BayesdError, Unavailable
 router = APIRouter(tags=["Operations"])
 
 
+@router.head("/healthz", include_in_schema=False)
 @router.get("/healthz", response_model=answers.Health)
 async def health() -> Response:
     """Whether the process answers at all."""
     return answers.respond({"status": "ok"})
 
 
+@router.head("/readyz", include_in_schema=False)
 @router.get("/readyz", response_model=answers.Health, responses=problems(503))
 async def readiness(registry: Models) -> Response:
     """Whether the store can take writes."""

@@ -9,8 +9,8 @@ from pydantic import TypeAdapter
 from bayesd import limits
 from bayesd.api import answers, examples
 from bayesd.api.body import Body, parse_body
-from bayesd.api.dependencies import CurrentModel, RawBody
-from bayesd.api.openapi import problems, takes
+from bayesd.api.dependencies import NO_QUERY, CurrentModel, RawBody
+from bayesd.api.openapi import gives, problems, takes
 from bayesd.api.predictions import by_row
 from bayesd.api.requests import (
     EstimateRequest,
@@ -27,7 +27,7 @@ from bayesd.registry.history import Snapshot
 from bayesd.spec.base import validate
 from bayesd.tables.records import Reader
 from bayesd.tables.schema import Batch, Schema
-from bayesd.tables.shaped import is_many, read_shaped
+from bayesd.tables.shaped import is_many, read_shaped, refuse_flat_row
 
 router = APIRouter(prefix="/v1/models", tags=["Asking"], responses=problems(404, 422, 503))
 
@@ -41,7 +41,7 @@ _WRITING_A_NUMBER = 20 * OPERATIONS_PER_BYTE
 @router.post(
     "/{name}/predict",
     response_model=answers.OnePrediction | answers.ManyPredictions,
-    responses=problems(408, 413, 415),
+    responses=gives(examples.PREDICTED) | problems(408, 413, 415),
     openapi_extra=takes(Question, examples.QUESTIONS, tables=examples.ASKED_TABLE),
 )
 async def predict(
@@ -53,6 +53,7 @@ async def predict(
         inputs, ignored = await _read_table(body, reader, schema)
     else:
         document = await body.json()
+        refuse_flat_row(schema, document, Question.model_fields)
         merged = options.model_dump() | document if isinstance(document, dict) else document
         options = question = validate(_QUESTION, merged)
         inputs, ignored, many = await _read_x(schema, question.x), (), is_many(question.x)
@@ -81,12 +82,13 @@ async def read_posterior(
 @router.post(
     "/{name}/sample",
     response_model=answers.Sample,
+    dependencies=[NO_QUERY],
     responses=problems(408, 409, 413, 415),
     openapi_extra=takes(SampleRequest, examples.SAMPLES, required=False),
 )
 async def sample(model: CurrentModel, body: RawBody) -> Response:
     """Draws from the posterior: of the weights, or with `x` of the mean function."""
-    request = validate(_SAMPLE, parse_body(await body.whole() or b"{}"))
+    request = validate(_SAMPLE, parse_body((await body.whole()).rstrip() or b"{}"))
     at = None if request.x is None else await _read_x(model.schema, request.x)
     if (numbers := request.n * (1 if at is None else len(at))) > limits.DRAWN_VALUES:
         raise TooLarge(
@@ -100,6 +102,7 @@ async def sample(model: CurrentModel, body: RawBody) -> Response:
 @router.post(
     "/{name}/estimate",
     response_model=answers.Estimate,
+    dependencies=[NO_QUERY],
     responses=problems(408, 409, 413, 415),
     openapi_extra=takes(EstimateRequest, examples.ESTIMATES),
 )
