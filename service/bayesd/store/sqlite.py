@@ -1,9 +1,10 @@
 """The embedded store: one SQLite file, owned by one process."""
 
+import logging
 import sqlite3
 import time
 from collections.abc import Iterator, Sequence
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import astuple
 from importlib import resources
 from pathlib import Path
@@ -14,6 +15,8 @@ import filelock
 from bayesd import limits
 from bayesd.errors import BayesdError, CannotStart, DiskFull, Unavailable, Unreadable
 from bayesd.store.protocol import Commit, ModelRecord, Receipt, Versioned
+
+logger = logging.getLogger(__name__)
 
 _PRAGMAS = (
     "journal_mode = WAL",
@@ -29,19 +32,15 @@ _PROBE_BYTES = 64 * 1024
 
 class SqliteStore:
     def __init__(self, directory: Path) -> None:
-        self._last_write_failed = False
+        self._known_writable = False
         with ExitStack() as opened:
             try:
                 directory.mkdir(parents=True, exist_ok=True)
                 opened.enter_context(
                     filelock.FileLock(directory / "lock", timeout=0, thread_local=False)
                 )
-                self._connection = sqlite3.connect(
-                    directory / "bayesd.sqlite3", isolation_level=None, check_same_thread=False
-                )
+                self._connection = _open(directory / "bayesd.sqlite3")
                 opened.callback(self._connection.close)
-                for pragma in _PRAGMAS:
-                    self._connection.execute(f"PRAGMA {pragma}")
                 self._migrate(directory)
             except filelock.Timeout:
                 raise CannotStart(
@@ -60,7 +59,7 @@ class SqliteStore:
 
     def _migrate(self, directory: Path) -> None:
         folder = resources.files("bayesd.store") / "migrations"
-        scripts = sorted(folder.iterdir(), key=lambda script: script.name)
+        scripts = sorted((each for each in folder.iterdir() if each.name.endswith(".sql")), key=str)
         (applied,) = self._connection.execute("PRAGMA user_version").fetchone()
         if applied > len(scripts):
             raise CannotStart(
@@ -113,11 +112,13 @@ class SqliteStore:
 
     def check(self) -> None:
         self._read("SELECT 1 FROM models LIMIT 1")
-        if self._last_write_failed:
+        if not self._known_writable:
             # A server that is not ready gets no writes, so it must find out by itself.
             with self._transaction() as database:
                 database.execute("CREATE TABLE probe AS SELECT randomblob(?)", (_PROBE_BYTES,))
                 database.execute("DROP TABLE probe")
+            # Only the probe is proof: a transaction that changes nothing succeeds on a full disk.
+            self._known_writable = True
 
     def _read(self, query: str, *parameters: object) -> list[Any]:
         try:
@@ -132,9 +133,39 @@ class SqliteStore:
                 self._connection.execute("BEGIN IMMEDIATE")
                 yield self._connection
         except sqlite3.Error as error:
-            self._last_write_failed = True
+            self._known_writable = False
+            # SQLite empties its write-ahead log only after a commit. If that log is what filled
+            # the disk, no commit would ever succeed again.
+            with suppress(sqlite3.Error):
+                self._connection.execute("PRAGMA wal_checkpoint(PASSIVE)")
             raise _explain(error) from error
-        self._last_write_failed = False
+
+
+def _open(path: Path) -> sqlite3.Connection:
+    try:
+        return _connect(path, _PRAGMAS)
+    except sqlite3.OperationalError as error:
+        if not error.sqlite_errorname.startswith("SQLITE_IOERR_SHM"):
+            raise
+    # A full disk has no room for the index of the write-ahead log. This keeps it in memory.
+    connection = _connect(path, ("locking_mode = EXCLUSIVE", *_PRAGMAS))
+    logger.warning(
+        "The disk of %s seems full. Until the server restarts with room, no other program, such "
+        "as a backup, can open that file.",
+        path,
+    )
+    return connection
+
+
+def _connect(path: Path, pragmas: Sequence[str]) -> sqlite3.Connection:
+    connection = sqlite3.connect(path, isolation_level=None, check_same_thread=False)
+    try:
+        for pragma in pragmas:
+            connection.execute(f"PRAGMA {pragma}")
+    except sqlite3.Error:
+        connection.close()
+        raise
+    return connection
 
 
 def _apply(database: sqlite3.Connection, commit: Commit) -> bool:
