@@ -44,13 +44,14 @@ def decode(data: bytes, shape: type[T]) -> T:
     try:
         magic, version, checksum = _HEAD.unpack_from(data)
         body = memoryview(data)[_HEAD.size :]
-        if magic != _MAGIC or zlib.crc32(body) != checksum:
-            raise Unreadable("its checksum does not match")
-        if version > FORMAT:
+        # A newer format may have another checksum, and must not be taken for damage.
+        if magic == _MAGIC and version > FORMAT:
             raise Unreadable(f"it is in format {version}, and this bayesd reads up to {FORMAT}")
+        if magic != _MAGIC or not version or zlib.crc32(body) != checksum:
+            raise Unreadable("its checksum does not match")
         end = _LENGTH.size + _LENGTH.unpack_from(body)[0]
         value: T = _from_tree(json.loads(bytes(body[_LENGTH.size : end])), shape, body[end:])
-    except (struct.error, ValueError, KeyError, TypeError) as error:
+    except (struct.error, ValueError, LookupError, TypeError, AttributeError) as error:
         raise Unreadable(f"it cannot be decoded ({error!r})") from error
     return value
 

@@ -8,7 +8,7 @@ from dataclasses import dataclass
 
 from bayesd.core.model import Model
 from bayesd.core.rows import Inputs, Rows
-from bayesd.errors import Unreadable
+from bayesd.errors import BadInput, Unreadable
 from bayesd.registry import codec
 from bayesd.spec import Spec, parse_spec
 from bayesd.store.protocol import ModelRecord, Versioned
@@ -78,7 +78,10 @@ class Backlog:
 
 
 def stored_spec(record: ModelRecord) -> Spec:
-    return parse_spec(json.loads(record.spec))
+    try:
+        return parse_spec(json.loads(record.spec))
+    except (ValueError, BadInput) as error:
+        raise Unreadable(f"its spec is not one that this bayesd knows: {error}") from error
 
 
 def restore(model: Model, checkpoint: bytes) -> Model:

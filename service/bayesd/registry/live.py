@@ -8,7 +8,7 @@ from contextlib import contextmanager
 from dataclasses import dataclass, field
 
 from bayesd import limits
-from bayesd.errors import Busy, Conflict, NotFound, Unavailable, quote
+from bayesd.errors import BayesdError, Busy, Conflict, NotFound, Unavailable, quote
 from bayesd.registry import codec
 from bayesd.registry.committer import Committer
 from bayesd.registry.compute import compute
@@ -64,6 +64,8 @@ class LiveModel:
         self._queue: list[_Job] = []
         self._queued_bytes = 0
         self._keys_in_flight: set[str] = set()
+        self._keys_unwritten: set[str] = set()
+        """A caller who is cancelled leaves its job behind, and a retry must not overtake that."""
 
     async def apply(self, change: Change, receipt: tuple[str, bytes] | None = None) -> Snapshot:
         """The model just after this change, once durable. `receipt` is a key and its progress."""
@@ -72,6 +74,8 @@ class LiveModel:
             raise Busy("Too many rows are waiting to be written to this model. Retry in a moment.")
         job = _Job(change, receipt)
         self._queue.append(job)
+        if receipt:
+            self._keys_unwritten.add(receipt[0])
         # The writer is its own task, so that a caller who leaves cannot split commit from publish.
         if self.writer is None:
             self.writer = asyncio.create_task(self._write())
@@ -83,7 +87,7 @@ class LiveModel:
 
     @contextmanager
     def holding(self, key: str) -> Iterator[None]:
-        if key in self._keys_in_flight:
+        if key in self._keys_in_flight or key in self._keys_unwritten:
             raise Conflict(
                 f"A request with Idempotency-Key {quote(key)} is still in flight. Retry later."
             )
@@ -101,9 +105,12 @@ class LiveModel:
             jobs, self._queue = self._queue, []
             try:
                 outcomes = await self._commit(jobs)
-            except Exception as error:
+            except BayesdError as error:
                 # Each request adds its own count of accepted rows to the error.
                 outcomes = [copy.copy(error).with_traceback(error.__traceback__) for _ in jobs]
+            except Exception as error:
+                outcomes = [error for _ in jobs]
+            self._keys_unwritten.difference_update(job.receipt[0] for job in jobs if job.receipt)
             for job, outcome in zip(jobs, outcomes, strict=True):
                 job.settle(outcome)
         self.writer = None

@@ -5,7 +5,7 @@ import logging
 import uuid
 from weakref import WeakValueDictionary
 
-from bayesd.errors import BadInput, Conflict, NotFound, Unreadable, listing, quote
+from bayesd.errors import BadInput, Conflict, NotFound, TooLarge, Unreadable, listing, quote
 from bayesd.registry import history
 from bayesd.registry.committer import Committer
 from bayesd.registry.live import LiveModel
@@ -20,6 +20,8 @@ class Registry:
         self._committer = Committer(store)
         self._live: dict[str, LiveModel] = {}
         self._retired: WeakValueDictionary[int, LiveModel] = WeakValueDictionary()
+        self._quarantined: dict[str, str] = {}
+        """Why each cannot be read, by id, so that every request does not replay its log again."""
         self._locks: WeakValueDictionary[str, asyncio.Lock] = WeakValueDictionary()
 
     async def create(self, name: str, spec: Spec) -> tuple[ModelRecord, bool]:
@@ -28,7 +30,7 @@ class Registry:
         # A spec that cannot be built must not be stored.
         await asyncio.to_thread(spec.build)
         stored = await self._committer.call(lambda store: store.create(wanted))
-        if stored.id != wanted.id and (existing := history.stored_spec(stored)) != spec:
+        if stored.id != wanted.id and (existing := _spec_of(stored)) != spec:
             differing = [key for key, value in spec if getattr(existing, key, None) != value]
             raise Conflict(
                 f"The model {quote(name)} exists with another spec: it differs in "
@@ -78,6 +80,8 @@ class Registry:
             self._retired[id(model)] = self._live.pop(model.name)
 
     async def _load(self, record: ModelRecord) -> LiveModel:
+        if record.id in self._quarantined:
+            raise _unreadable(record, self._quarantined[record.id])
         call = self._committer.call
         try:
             spec = history.stored_spec(record)
@@ -85,13 +89,25 @@ class Registry:
             start = await asyncio.to_thread(history.starting_point, record, spec, checkpoints)
             log = await call(lambda store: store.entries(record.id, after=start.version))
             head, backlog = await asyncio.to_thread(history.replay, record, start, log)
-        except (Unreadable, BadInput) as error:
+        except (Unreadable, BadInput, TooLarge) as error:
             logger.error("Model %s cannot be read: %s", record.name, error)
-            raise Unreadable(
-                f"The stored model {quote(record.name)} cannot be read: {error.detail.rstrip('.')}. "
-                "Restore the data directory from a backup, or delete the model."
-            ) from error
+            self._quarantined[record.id] = error.detail
+            raise _unreadable(record, error.detail) from error
         return LiveModel(record, spec, head, backlog, self._committer, self._retire)
+
+
+def _spec_of(record: ModelRecord) -> Spec:
+    try:
+        return history.stored_spec(record)
+    except Unreadable as error:
+        raise _unreadable(record, error.detail) from error
+
+
+def _unreadable(record: ModelRecord, cause: str) -> Unreadable:
+    return Unreadable(
+        f"The stored model {quote(record.name)} cannot be read: {cause.rstrip('.')}. "
+        "Restore the data directory from a backup, or delete the model."
+    )
 
 
 def _not_found(name: str) -> NotFound:

@@ -1,0 +1,317 @@
+"""The registry in process, over a store that can be paused, broken and damaged."""
+
+import asyncio
+import functools
+import sqlite3
+import threading
+from contextlib import asynccontextmanager, closing
+
+import httpx
+import numpy as np
+import pytest
+
+from bayesd import limits
+from bayesd.api.app import create_app
+from bayesd.core.rows import Inputs, Rows
+from bayesd.errors import Busy, Conflict, DiskFull, NotFound, TooLarge, Unavailable, Unreadable
+from bayesd.registry import codec, history
+from bayesd.registry.history import Change
+from bayesd.registry.registry import Registry
+from bayesd.spec import parse_spec
+from bayesd.store.sqlite import SqliteStore
+from tests.support.server import problem
+
+SPEC = {"kind": "linear", "inputs": ["a"], "prior": {"std": 1}, "noise": {"std": 1}}
+
+
+class WatchedStore(SqliteStore):
+    def __init__(self, directory):
+        super().__init__(directory)
+        self.transactions, self.failures, self.logs_read = [], {}, 0
+        self.entered, self.gate = threading.Event(), threading.Event()
+        self.gate.set()
+
+    def commit(self, commits):
+        self.transactions.append([commit.model_id for commit in commits])
+        self.entered.set()
+        assert self.gate.wait(30)
+        for commit in commits:
+            if commit.model_id in self.failures:
+                raise self.failures[commit.model_id]
+        return super().commit(commits)
+
+    def entries(self, model_id, after):
+        self.logs_read += 1
+        return super().entries(model_id, after)
+
+    @asynccontextmanager
+    async def stuck_in(self, write):
+        """Holds the commit of `write` back until the block ends. Gives its task."""
+        self.entered.clear()
+        self.gate.clear()
+        task = asyncio.ensure_future(write)
+        assert await asyncio.to_thread(self.entered.wait, 30)
+        try:
+            yield task
+            for _ in range(10):
+                await asyncio.sleep(0)
+        finally:
+            self.gate.set()
+
+
+def in_event_loop(test):
+    @functools.wraps(test)
+    def run(**fixtures):
+        asyncio.run(asyncio.wait_for(test(**fixtures), 60))
+
+    return run
+
+
+@asynccontextmanager
+async def opened(directory):
+    store = WatchedStore(directory)
+    registry = Registry(store)
+    try:
+        yield registry, store
+    finally:
+        await registry.close()
+
+
+def client_of(registry):
+    app = create_app()
+    app.state.registry = registry
+    return httpx.AsyncClient(transport=httpx.ASGITransport(app), base_url="http://in-process")
+
+
+async def create(registry, name, **spec):
+    await registry.create(name, parse_spec(SPEC | spec))
+    return await registry.get(name)
+
+
+def row(x=1.0):
+    return Change(Rows(Inputs(np.array([[x]])), np.array([x * x]), np.ones(1)))
+
+
+def state(model):
+    return model.head.version, model.head.rows, codec.encode(model.head.model.state)
+
+
+def tamper(directory, statement):
+    with closing(sqlite3.connect(directory / "bayesd.sqlite3")) as database, database:
+        assert database.execute(statement).rowcount
+
+
+@in_event_loop
+async def test_writes_that_wait_share_one_transaction_across_models(tmp_path):
+    async with opened(tmp_path) as (registry, store):
+        first, *others = [await create(registry, name) for name in "abcd"]
+        async with store.stuck_in(first.apply(row())):
+            waiting = asyncio.gather(*(model.apply(row()) for model in others * 2))
+        assert [head.version for head in await waiting] == [1, 1, 1, 2, 2, 2]
+        assert store.transactions == [[first.id], [model.id for model in others]]
+
+
+@in_event_loop
+async def test_a_commit_that_the_store_refuses_fails_alone(tmp_path):
+    async with opened(tmp_path) as (registry, store):
+        models = [await create(registry, name) for name in "abc"]
+        store.failures[models[1].id] = DiskFull("no room")
+        writes = (model.apply(row()) for model in models)
+        outcomes = await asyncio.gather(*writes, return_exceptions=True)
+        assert len(store.transactions[0]) == 3
+        assert isinstance(outcomes[1], DiskFull)
+        assert [model.head.rows for model in models] == [1, 0, 1]
+        assert [(await registry.describe(name)).rows for name in "abc"] == [1, 0, 1]
+
+
+@in_event_loop
+async def test_a_change_that_the_model_refuses_fails_alone(tmp_path, monkeypatch):
+    def level(*names):
+        inputs = Inputs(np.arange(len(names), dtype=float)[:, None], {0: names})
+        return Change(Rows(inputs, np.ones(len(names)), np.ones(len(names))))
+
+    async with opened(tmp_path) as (registry, store):
+        model = await create(registry, "a", inputs={"zone": "category"})
+        monkeypatch.setattr(limits, "TERMS", 4)
+        writes = map(model.apply, [level("n"), level(*"abcdef"), level("s")])
+        before, refused, after = await asyncio.gather(*writes, return_exceptions=True)
+        assert isinstance(refused, TooLarge)
+        assert (before.rows, after.rows, len(store.transactions)) == (1, 2, 1)
+        assert after.model.summarise().terms == ("intercept", "zone=n", "zone=s")
+
+
+class Uncopyable(Exception):
+    def __init__(self, *, code):
+        super().__init__()
+
+
+@pytest.mark.parametrize("failure", [DiskFull("no room"), Uncopyable(code=1)], ids=repr)
+@in_event_loop
+async def test_a_failed_commit_publishes_nothing_and_the_writer_goes_on(tmp_path, failure):
+    async with opened(tmp_path) as (registry, store):
+        model = await create(registry, "a")
+        before = model.head
+        store.failures[model.id] = failure
+        async with store.stuck_in(model.apply(row(), ("key", b""))) as write:
+            assert model.head is before
+        with pytest.raises(type(failure)):
+            await write
+        assert model.head is before
+        with model.holding("key"):
+            assert await model.receipt("key") is None
+        store.failures.clear()
+        assert (await model.apply(row())).version == 1
+
+
+@in_event_loop
+async def test_a_cancelled_write_is_published_and_holds_its_key_until_then(tmp_path):
+    async def write():
+        with model.holding("key"):
+            await model.apply(row(), ("key", b""))
+
+    async with opened(tmp_path) as (registry, store):
+        model = await create(registry, "a")
+        async with store.stuck_in(model.apply(row())):
+            queued = asyncio.create_task(write())
+            await asyncio.sleep(0)
+            queued.cancel()
+            await asyncio.wait([queued])
+            with pytest.raises(Conflict), model.holding("key"):
+                pass
+        assert (await model.apply(row())).rows == 3
+        with model.holding("key"):
+            assert (await model.receipt("key")).rows == 2
+
+
+@in_event_loop
+async def test_a_full_queue_refuses_writes_until_it_drains(tmp_path, monkeypatch):
+    monkeypatch.setattr(limits, "QUEUED_BYTES", 1)
+    async with opened(tmp_path) as (registry, store):
+        model = await create(registry, "a")
+        async with store.stuck_in(model.apply(row())) as first:
+            with pytest.raises(Busy):
+                await model.apply(row())
+        await first
+        assert (await model.apply(row())).rows == 2
+
+
+@in_event_loop
+async def test_closing_finishes_the_writes_that_wait(tmp_path):
+    async with opened(tmp_path) as (registry, store):
+        model = await create(registry, "a")
+        async with store.stuck_in(model.apply(row())):
+            second = asyncio.create_task(model.apply(row()))
+    assert (await second).rows == 2
+
+
+@in_event_loop
+async def test_a_write_to_a_deleted_model_never_reaches_its_successor(tmp_path):
+    async with opened(tmp_path) as (registry, _):
+        old = await create(registry, "a")
+        await registry.delete("a")
+        new = await create(registry, "a")
+        with pytest.raises(NotFound):
+            await old.apply(row())
+        assert await registry.get("a") is new
+        assert (await registry.describe("a")).rows == 0
+
+
+@in_event_loop
+async def test_a_model_that_moved_on_in_the_store_is_reloaded(tmp_path):
+    async with opened(tmp_path) as (registry, store):
+        stale = await create(registry, "a")
+        await (await Registry(store).get("a")).apply(row())
+        with pytest.raises(Unavailable):
+            await stale.apply(row())
+        assert (await (await registry.get("a")).apply(row())).rows == 2
+
+
+@in_event_loop
+async def test_a_full_database_answers_507_and_recovers(tmp_path):
+    async with opened(tmp_path) as (registry, store), client_of(registry) as client:
+        await create(registry, "a")
+        body = [{"a": number, "y": 1} for number in range(2000)]
+        observe = functools.partial(
+            client.post, "/v1/models/a/observe", json=body, headers={"Idempotency-Key": "key"}
+        )
+        store._connection.execute("PRAGMA max_page_count = 1")
+        assert "disk is full" in problem(await observe(), 507)["detail"]
+        problem(await client.get("/readyz"), 503)
+        assert (await client.post("/v1/models/a/predict", json={"x": 1})).json()["version"] == 0
+
+        store._connection.execute("PRAGMA max_page_count = 1000000")
+        assert (await client.get("/readyz")).status_code == 200
+        assert (await observe()).json()["rows"] == 2000
+
+
+@pytest.fixture
+def learned(tmp_path, monkeypatch):
+    """The state of model "a" at version 17, with a checkpoint at every fifth. "b" has one row."""
+    monkeypatch.setattr(history, "_REPLAY_ENTRIES", 5)
+
+    async def learn():
+        async with opened(tmp_path) as (registry, _):
+            await (await create(registry, "b")).apply(row())
+            model = await create(registry, "a")
+            for number in range(17):
+                await model.apply(row(number / 7))
+            return state(model)
+
+    return asyncio.run(learn())
+
+
+def versions(stored):
+    return [each.version for each in stored]
+
+
+@in_event_loop
+async def test_two_checkpoints_are_kept_with_the_log_after_the_older(tmp_path, learned):
+    async with opened(tmp_path) as (registry, store):
+        model = await registry.get("a")
+        assert state(model) == learned
+        assert versions(store.checkpoints(model.id)) == [15, 10]
+        assert versions(store.entries(model.id, 0)) == list(range(11, 18))
+
+
+@in_event_loop
+async def test_a_damaged_checkpoint_gives_way_to_the_one_before_and_is_replaced(tmp_path, learned):
+    tamper(tmp_path, "UPDATE checkpoints SET data = substr(data, 1, 99) WHERE version = 15")
+    async with opened(tmp_path) as (registry, store):
+        model = await registry.get("a")
+        assert state(model) == learned
+        await model.apply(row())
+        assert versions(store.checkpoints(model.id)) == [18, 10]
+
+
+@pytest.mark.parametrize(
+    ("damage", "cause"),
+    [
+        ("UPDATE checkpoints SET data = x'00'", "no readable checkpoint"),
+        ("DELETE FROM log WHERE version = 17", "no readable checkpoint"),
+        ("UPDATE log SET data = substr(data, 1, 99) WHERE version = 16", "checksum"),
+        ("UPDATE models SET spec = '{' WHERE name = 'a'", "its spec"),
+        ("""UPDATE models SET spec = '{"kind": "future"}' WHERE name = 'a'""", "its spec"),
+    ],
+)
+@in_event_loop
+async def test_an_unreadable_model_says_why_while_others_serve_and_can_be_deleted(
+    tmp_path, learned, damage, cause
+):
+    tamper(tmp_path, damage)
+    async with opened(tmp_path) as (registry, store), client_of(registry) as client:
+        for _ in range(3):
+            detail = problem(await client.get("/v1/models/a/posterior"), 503)["detail"]
+            assert detail.startswith('The stored model "a" cannot be read')
+            assert cause in detail
+        assert store.logs_read <= 1
+        assert (await (await registry.get("b")).apply(row())).rows == 2
+        assert (await client.delete("/v1/models/a")).status_code == 204
+        assert (await create(registry, "a")).head.rows == 0
+
+
+@in_event_loop
+async def test_creating_over_an_unreadable_spec_does_not_blame_the_request(tmp_path, learned):
+    tamper(tmp_path, """UPDATE models SET spec = '{"kind": "future"}'""")
+    async with opened(tmp_path) as (registry, _):
+        with pytest.raises(Unreadable, match='"a" cannot be read'):
+            await registry.create("a", parse_spec(SPEC))
