@@ -1,5 +1,6 @@
 """A real server in its own process, as a user runs it."""
 
+import http.client
 import os
 import re
 import subprocess
@@ -28,7 +29,7 @@ class Server:
         self.url = None
         self.client = None
 
-    def start(self):
+    def start(self, **popen):
         with self.log.open("w") as log:
             self.process = subprocess.Popen(
                 [*COMMAND, "serve", "--port", "0", "--data", str(self.data)],
@@ -36,6 +37,7 @@ class Server:
                 stderr=log,
                 cwd=self.data.parent,
                 env=clean_environment(),
+                **popen,
             )
         self.url = wait_for(self._announced_url, seconds=60)
         self.client = httpx.Client(base_url=self.url, timeout=120, trust_env=False)
@@ -99,6 +101,42 @@ class Model:
 
     def describe(self):
         return _json(self.server.client.get(self.path))
+
+
+class OpenStream:
+    """An `observe?stream=true` sent chunk by chunk. Leaving it drops the connection."""
+
+    def __init__(self, model, type="text/csv", key=None, on_error=None):
+        url = httpx.URL(model.server.url)
+        self._connection = http.client.HTTPConnection(url.host, url.port, timeout=60)
+        query = "stream=true" + (f"&on_error={on_error}" if on_error else "")
+        self._connection.putrequest("POST", f"{model.path}/observe?{query}")
+        self._connection.putheader("Content-Type", type)
+        self._connection.putheader("Transfer-Encoding", "chunked")
+        if key is not None:
+            self._connection.putheader("Idempotency-Key", key)
+        self._connection.endheaders()
+
+    def __enter__(self):
+        return self
+
+    def __exit__(self, *_):
+        self._connection.close()
+
+    def send(self, text):
+        data = text.encode()
+        self._connection.send(b"%x\r\n%b\r\n" % (len(data), data))
+
+    def answer(self):
+        """Waits for it, without ending the body."""
+        response = self._connection.getresponse()
+        return httpx.Response(
+            response.status, headers=response.getheaders(), content=response.read()
+        )
+
+    def finish(self):
+        self.send("")
+        return self.answer()
 
 
 def _json(response):

@@ -9,6 +9,7 @@ from contextlib import closing
 
 import uvicorn
 from threadpoolctl import threadpool_limits
+from uvicorn.protocols.http.httptools_impl import HttpToolsProtocol
 
 from bayesd.api.app import create_app
 from bayesd.api.body import Deadlines
@@ -21,6 +22,26 @@ logger = logging.getLogger("bayesd")
 
 _BODY_GRACE_SECONDS = 2
 _REQUEST_GRACE_SECONDS = 8
+_LINGER_SECONDS = 2
+
+
+class _Connection(HttpToolsProtocol):
+    """Hangs up on a body that keeps arriving after its answer.
+
+    Most clients read no answer until they have sent everything. An endless stream that was refused
+    would never find out, and all its later rows would be thrown away in silence.
+    """
+
+    _answered_at = 0.0
+
+    def on_response_complete(self) -> None:
+        self._answered_at = self.loop.time()
+        super().on_response_complete()
+
+    def on_body(self, body: bytes) -> None:
+        if self.cycle.response_complete and self.loop.time() > self._answered_at + _LINGER_SECONDS:
+            self.transport.close()
+        super().on_body(body)
 
 
 class _Server(uvicorn.Server):
@@ -57,6 +78,7 @@ def run(settings: Settings) -> None:
         app.state.registry = registry = Registry(store)
         config = uvicorn.Config(
             app,
+            http=_Connection,
             lifespan="off",
             ws="none",
             log_config=None,
