@@ -1,0 +1,77 @@
+"""Generated requests get no 5xx, and answers as OpenAPI describes them.
+
+For a longer search, set TEST_FUZZ_EXAMPLES to the number of requests for each operation.
+"""
+
+import json
+import os
+
+import pytest
+import schemathesis
+from hypothesis import HealthCheck, Phase, given, settings
+from hypothesis import strategies as st
+from schemathesis import GenerationMode
+from schemathesis.checks import not_a_server_error
+from schemathesis.specs.openapi.checks import (
+    content_type_conformance,
+    response_schema_conformance,
+    status_code_conformance,
+)
+
+from tests.support.shared import ROOT
+
+CHECKS = [
+    not_a_server_error,
+    status_code_conformance,
+    content_type_conformance,
+    response_schema_conformance,
+]
+PATHS = json.loads((ROOT / "openapi/openapi.json").read_text(encoding="utf-8"))["paths"]
+OPERATIONS = [(method.upper(), path) for path, methods in PATHS.items() for method in methods]
+EXAMPLES = int(os.environ.get("TEST_FUZZ_EXAMPLES", 50))
+AS_JSON = {"media_type": "application/json", "path_parameters": {"name": "absent"}}
+NUMBERS = st.floats(-1e100, 1e100)
+OBSERVATIONS = st.fixed_dictionaries(
+    {"x": st.fixed_dictionaries({}, optional={"a": NUMBERS}), "y": NUMBERS},
+    optional={"weight": NUMBERS.map(abs)},
+)
+
+
+@pytest.fixture(scope="module")
+def api(server):
+    return schemathesis.openapi.from_url(f"{server.url}/openapi.json")
+
+
+@pytest.fixture
+def names(server):
+    """Models whose rows a generator can hit by chance: of no input, or one that may be missing."""
+    bare = server.linear([])
+    bare.post("observe", {"y": [1, 2, 4, 3, 5]})
+    number = server.linear({"a": {"optional": True}})
+    number.observe([[1], [2], [3], [None], [5], [6]], [1, 2, 4, 3, 5, 8])
+    category = server.linear({"a": {"type": "category", "optional": True}})
+    return [bare.name, number.name, category.name]
+
+
+@pytest.mark.parametrize(("method", "path"), OPERATIONS)
+def test_generated_requests_get_the_answers_that_are_described(server, api, names, method, path):
+    operation = api[path][method]
+    cases = operation.as_strategy()
+    if "{name}" in path:
+        cases |= operation.as_strategy(generation_mode=GenerationMode.NEGATIVE)
+    if path.endswith("/observe"):
+        # No static schema knows a model's inputs, so few of its bodies get as far as learning.
+        cases |= OBSERVATIONS.map(lambda body: operation.Case(body=body, **AS_JSON))
+    statuses = set()
+
+    @settings(
+        max_examples=EXAMPLES, suppress_health_check=list(HealthCheck), phases=[Phase.generate]
+    )
+    @given(case=cases, name=st.sampled_from([*names, None]))
+    def check(case, name):
+        if name and "{name}" in path and method != "PUT":
+            case.path_parameters = {"name": name}
+        statuses.add(case.call_and_validate(base_url=server.url, checks=CHECKS).status_code)
+
+    check()
+    assert statuses & {200, 201, 204}, statuses
