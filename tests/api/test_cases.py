@@ -6,7 +6,7 @@ import pytest
 
 from tests.support.shared import SHARED, shared_file
 
-AREAS = {"linear"}
+AREAS = {"linear", "glm"}
 
 
 def case_names():

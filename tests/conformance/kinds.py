@@ -20,7 +20,8 @@ class Case:
 
     @property
     def spec(self):
-        return parse_spec(self.document)
+        windowed = self.document["kind"] in ("logistic", "softmax", "poisson")
+        return parse_spec(self.document | {"window": 200} if windowed else self.document)
 
 
 def numbers(random, count):
@@ -46,6 +47,26 @@ def mixed(random, count):
     }
 
 
+def two_classes(random, count):
+    columns = mixed(random, count)
+    return {**columns, "y": columns["y"] + random.logistic(0, 2, count) > -3}
+
+
+def three_classes(random, count):
+    columns = numbers(random, count)
+    scores = np.column_stack([columns["a"], columns["b"] / 2 - 2.5, np.zeros(count)])
+    return {
+        **columns,
+        "y": np.array([*"pqr"])[(scores + random.gumbel(size=scores.shape)).argmax(1)],
+    }
+
+
+def counts(random, count):
+    columns, hours = mixed(random, count), random.uniform(1, 5, count)
+    rate = np.exp(1 + columns["a"] / 2) * random.gamma(3, 1 / 3, count)
+    return {**columns, "hours": hours, "y": random.poisson(hours * rate)}
+
+
 _NUMBERS = {"kind": "linear", "inputs": ["a", "b"]}
 _MIXED = {
     "kind": "linear",
@@ -67,6 +88,7 @@ _FULL = {
     "prior": {"mean": [1, 0, -1], "covariance": [[4, 1, 0], [1, 2, 0.5], [0, 0.5, 1]]},
     "noise": {"std": 0.5},
 }
+_LAPLACE = {"exact": False, "tolerance_after_refit": 1e-6}
 
 CASES = [
     Case("linear-known", _MIXED | _KNOWN, mixed, exact=True),
@@ -76,4 +98,13 @@ CASES = [
     Case("linear-log", _NUMBERS | _KNOWN | {"target": {"transform": "log"}}, positive, exact=True),
     Case("linear-tuned-noise", _NUMBERS | {"prior": {"std": 2}}, numbers, exact=False),
     Case("linear-auto", _MIXED, mixed, exact=False),
+    Case("logistic-auto", _MIXED | {"kind": "logistic"}, two_classes, **_LAPLACE),
+    Case(
+        "logistic-known",
+        _MIXED | {"kind": "logistic", "prior": {"std": 2}},
+        two_classes,
+        **_LAPLACE,
+    ),
+    Case("softmax", _NUMBERS | {"kind": "softmax", "classes": [*"pqr"]}, three_classes, **_LAPLACE),
+    Case("poisson", _MIXED | {"kind": "poisson", "exposure": "hours"}, counts, **_LAPLACE),
 ]

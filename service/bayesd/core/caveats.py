@@ -36,3 +36,8 @@ def about_held_terms(features: Features, held: Mask) -> Iterator[Caveat]:
         names = listing(features.names[term] for term in np.flatnonzero(held))
         detail = f"Held at zero until their inputs vary by more than rounding error: {names}."
         yield Caveat("constant_term", detail)
+
+
+def about_convergence(converged: bool) -> tuple[Caveat, ...]:
+    detail = "The solver stopped short of the optimum. Try newton, or a larger penalty."
+    return () if converged else (Caveat("not_converged", detail),)

@@ -47,11 +47,11 @@ class Factor:
         shifted = rows - rows[:, :1] * self.origin
         if weight is not None:
             shifted *= np.sqrt(weight)[:, None]
-        return Factor(_stack(self.root, shifted), self.origin)
+        return Factor(stack(self.root, shifted), self.origin)
 
     def merge(self, other: "Factor") -> "Factor":
         """With the rows of `other`, which has the same origin."""
-        return Factor(_stack(self.root, other.root), self.origin)
+        return Factor(stack(self.root, other.root), self.origin)
 
     def select(self, terms: Mask) -> "Factor":
         """As if the other terms had never been there."""
@@ -77,7 +77,8 @@ def triangle(rows: Matrix) -> Matrix:
     return _with_positive_diagonal(root)
 
 
-def _stack(root: Matrix, rows: Matrix) -> Matrix:
+def stack(root: Matrix, rows: Matrix) -> Matrix:
+    """The R of `root` above `rows`."""
     if len(rows) == 1 and (width := len(root)) <= _WIDEST_ROTATED:
         # Over many single rows, Givens rotations keep about half a digit more than reflections.
         _, rotated = qr_insert(np.eye(width), root, rows[0], width, check_finite=False)

@@ -1,15 +1,21 @@
 """Point estimates for a linear model, from the data's factor alone."""
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
-from bayesd.core.arrays import Mask, Vector, column_norms
+from bayesd.core.arrays import Mask, Matrix, Vector, column_norms
+from bayesd.core.caveats import about_convergence
 from bayesd.core.factor import Factor
 from bayesd.core.features import Features
-from bayesd.core.model import Estimate
+from bayesd.core.gaussian import Gaussian
+from bayesd.core.likelihoods.base import Curvature, Loss
+from bayesd.core.model import Estimate, Estimator, Solver
 from bayesd.core.solution import Solution
+from bayesd.core.solvers import maximise
+from bayesd.core.solvers.maps import SharedDesign
+from bayesd.core.solvers.problem import Coordinates, Outcomes
 from bayesd.errors import Unanswerable, listing
 
 
@@ -20,46 +26,66 @@ class LeastSquares:
     rows: int
     weight: float
 
-    def maximum_likelihood(self) -> Estimate:
-        solution = Solution.checking_rank(self._some_data(), self.rows)
-        coefficients = self.coefficients(solution)
-        misfit, freedom = self.data.misfit, self.weight - self.features.size
-        residual_std = misfit / math.sqrt(freedom) if freedom > 0 else math.nan
+    def estimate(self, estimator: Estimator) -> Estimate:
+        """Least squares, or with a penalty ‖y − Φw‖² + λ‖w‖² or + λ‖w‖₁. The intercept is free."""
+        if self.weight == 0:
+            raise Unanswerable("No estimate exists: the model has no rows. Observe some first.")
+        scales, solver = self.penalised_scales(estimator.standardize), estimator.solver
+        if estimator.method == "ml":
+            return self._maximum_likelihood(solver)
+        if estimator.penalty == 0:
+            return self.at(self.full_rank_solution(), solver)
+        if estimator.method == "lasso":
+            everything = np.ones(self.features.size, dtype=np.bool_)
+            unsolved = Solution(self.data, everything, np.zeros(self.features.size))
+            return self.at(unsolved, solver, l1=estimator.penalty / 2 * scales)
+        diagonal = math.sqrt(estimator.penalty) * scales
+        penalised = Factor.of(np.diag(np.append(diagonal, 0.0)), self.data.origin).merge(self.data)
+        if not penalised.root.diagonal()[:-1].all():  # The penalty was lost in rounding.
+            return self.at(Solution.checking_rank(penalised, self.rows), solver)
+        return self.at(Solution.of(penalised), solver)
+
+    def full_rank_solution(self) -> Solution:
+        return self._unique(Solution.checking_rank(self.data, self.rows))
+
+    def at(self, solution: Solution, solver: Solver, l1: Vector | None = None) -> Estimate:
+        """Newton's method solves least squares in one step, which `solution` has already taken."""
+        solution, converged = self._unique(solution), True
+        if solution.rank and (solver != "newton" or l1 is not None):
+            weights, converged = _iterate(solution.factor, solver, l1)
+            solution = replace(solution, weights=weights)
+        shifted = np.zeros(self.features.size)
+        shifted[solution.active] = solution.weights
+        misfit = math.hypot(*(self.data.root @ np.append(shifted, -1.0)))
         return Estimate(
             terms=self.features.names,
-            coefficients=coefficients,
-            log_likelihood=self._log_likelihood(misfit) if freedom > 0 else math.nan,
+            coefficients=solution.mean(np.eye(self.features.size)),
+            log_likelihood=self._log_likelihood(misfit),
             rows_used=self.rows,
+            converged=converged,
+            caveats=about_convergence(converged),
+        )
+
+    def _maximum_likelihood(self, solver: Solver) -> Estimate:
+        solution = self.full_rank_solution()
+        misfit, freedom = self.data.misfit, self.weight - self.features.size
+        residual_std = misfit / math.sqrt(freedom) if freedom > 0 else math.nan
+        return replace(
+            self.at(solution, solver),
+            log_likelihood=self._log_likelihood(misfit) if freedom > 0 else math.nan,
             standard_errors=residual_std * solution.std(np.eye(self.features.size)),
             residual_std=residual_std,
             noise_variance=misfit * misfit / self.weight,
         )
 
-    def ridge(self, penalty: float, *, standardize: bool) -> Estimate:
-        """Minimises ‖y − Φw‖² + λ‖w‖², with a free intercept."""
-        data = self._some_data()
-        if penalty == 0:
-            return self.at(Solution.checking_rank(data, self.rows))
-        diagonal = math.sqrt(penalty) * self._penalised_scales(standardize)
-        prior = Factor.of(np.diag(np.append(diagonal, 0.0)), data.origin)
-        return self.at(Solution.of(prior.merge(data)))
-
-    def at(self, solution: Solution) -> Estimate:
-        coefficients = self.coefficients(solution)
-        shifted = np.zeros(self.features.size)
-        shifted[solution.active] = solution.weights
-        misfit = math.hypot(*(self.data.root @ np.append(shifted, -1.0)))
-        return Estimate(self.features.names, coefficients, self._log_likelihood(misfit), self.rows)
-
-    def coefficients(self, solution: Solution) -> Vector:
-        identity = np.eye(self.features.size)
-        if (undetermined := solution.undetermined(identity)).any():
+    def _unique(self, solution: Solution) -> Solution:
+        if (undetermined := solution.undetermined(np.eye(self.features.size))).any():
             raise Unanswerable(
                 f"No unique estimate exists: {explain_undetermined(self.features, undetermined)}"
             )
-        return solution.mean(identity)
+        return solution
 
-    def _penalised_scales(self, standardize: bool) -> Vector:
+    def penalised_scales(self, standardize: bool) -> Vector:
         """What each weight is multiplied by in a penalty: 0 for the intercept."""
         first = int(self.features.intercept)
         scales = np.ones(self.features.size)
@@ -71,15 +97,37 @@ class LeastSquares:
 
     def _log_likelihood(self, misfit: float) -> float:
         """At the noise that makes it largest, misfit² / n."""
-        if misfit == 0:
+        if misfit == 0 or self.weight == 0:
             return math.nan
         log_variance = 2 * math.log(misfit) - math.log(self.weight)
         return -self.weight / 2 * (math.log(2 * math.pi) + log_variance + 1)
 
-    def _some_data(self) -> Factor:
-        if self.weight == 0:
-            raise Unanswerable("No estimate exists: the model has no rows. Observe some first.")
-        return self.data
+
+class _Squares(Loss):
+    def log_density(self, latent: Matrix, target: Vector) -> Vector:
+        return -((target - latent[..., 0]) ** 2) / 2
+
+    def gradient(self, latent: Matrix, target: Vector) -> Matrix:
+        return target[:, None] - latent
+
+    def curvature(self, latent: Matrix) -> Curvature:
+        return Curvature(np.ones_like(latent))
+
+
+def _iterate(factor: Factor, solver: Solver, l1: Vector | None) -> tuple[Vector, bool]:
+    """The factor's d rows have the same sum of squares as all the data, up to a constant."""
+    design, target = factor.root[:-1, :-1], factor.root[:-1, -1]
+    size = len(target)
+    # The solvers' tolerances are absolute, so give every target the same length.
+    unit = math.hypot(*target) / 1000 or 1.0
+    outcomes = Outcomes(_Squares(), target / unit, np.ones(size), np.zeros((size, 1)))
+    no_prior, l1 = (
+        Gaussian(np.zeros((size, size)), np.zeros(size)),
+        None if l1 is None else l1 / unit,
+    )
+    coordinates = Coordinates.of(SharedDesign(design, 1), outcomes, no_prior, l1)
+    found = maximise(coordinates.problem(no_prior, l1), solver)
+    return unit * coordinates.weights(found.point), found.converged
 
 
 def explain_undetermined(features: Features, undetermined: Mask) -> str:

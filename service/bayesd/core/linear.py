@@ -7,8 +7,7 @@ from functools import cached_property
 
 import numpy as np
 
-from bayesd import limits
-from bayesd.core import caveats
+from bayesd.core import caveats, guards
 from bayesd.core.arrays import Mask, Matrix, blocks, column_norms, quietly
 from bayesd.core.distributions import StudentT, variance_factor
 from bayesd.core.factor import Factor
@@ -30,7 +29,7 @@ from bayesd.core.priors import AutoPrior, KnownNoise, Noise, Prior, UnknownNoise
 from bayesd.core.rows import Inputs, Rows
 from bayesd.core.solution import Solution
 from bayesd.core.targets import Identity, Transform
-from bayesd.errors import BadInput, TooLarge, Unanswerable
+from bayesd.errors import Unanswerable
 
 
 @dataclass(frozen=True)
@@ -134,14 +133,14 @@ class LinearModel:
         try:
             posterior = Posterior.of(self.features, self.prior, self.noise, data)
         except (np.linalg.LinAlgError, OverflowError) as error:
-            raise _overflow() from error
+            raise guards.overflow() from error
         return self._checked(LinearState(data, posterior))
 
     def _checked(self, state: LinearState) -> "LinearModel":
         # LAPACK reports success on overflow, and a state that holds it could never recover.
         arrays = (state.data.factor.root, state.data.moments.squares, state.posterior.factor.root)
         if not all(np.isfinite(array).all() for array in arrays):
-            raise _overflow()
+            raise guards.overflow()
         return replace(self, state=state)
 
     # The posterior: weights are Student-t, with scale matrix `_weights.std`²·(RᵀR)⁻¹.
@@ -219,11 +218,7 @@ class LinearModel:
     def sample(self, count: int, random: np.random.Generator, at: Inputs | None = None) -> Draws:
         model = self if at is None else self._widened(self.features.grown(at))
         size = model.features.size
-        if max(count, 0 if at is None else len(at)) * size > limits.DRAWN_VALUES:
-            raise TooLarge(
-                f"With {size} terms, n and the rows of x can each be at most "
-                f"{limits.DRAWN_VALUES // size}. Ask for fewer."
-            )
+        guards.check_draws(count, 0 if at is None else len(at), size)
         design = np.eye(size) if at is None else model.features.design(at)
         whitened, weights = model._solution.whiten(design), self._weights
         shocks = weights.std * random.standard_normal((count, len(whitened)))
@@ -272,13 +267,10 @@ class LinearModel:
     def estimate(self, estimator: Estimator) -> Estimate:
         data = self.state.data
         problem = LeastSquares(self.features, data.factor, data.rows, data.weight)
-        match estimator.method:
-            case "ml":
-                found = problem.maximum_likelihood()
-            case "map":
-                found = problem.at(self._solution)
-            case "ridge":
-                found = problem.ridge(estimator.penalty, standardize=estimator.standardize)
+        if estimator.method == "map":
+            found = problem.at(self._solution, estimator.solver)
+        else:
+            found = problem.estimate(estimator)
         return replace(found, log_likelihood=found.log_likelihood + data.log_jacobian)
 
     def _about_noise(self, noise: Spread) -> Iterator[Caveat]:
@@ -298,10 +290,3 @@ def _about_undetermined(rows: Mask) -> Iterator[Caveat]:
     if rows.any():
         detail = "The rows so far say nothing about this one, and the prior is flat there."
         yield Caveat("not_enough_rows", detail, rows)
-
-
-def _overflow() -> BadInput:
-    return BadInput(
-        "These rows overflow the model's arithmetic. Rescale the inputs, the target or the "
-        "weights, or bring the prior and the noise nearer to their size."
-    )

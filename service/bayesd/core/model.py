@@ -54,6 +54,9 @@ class Dispersion:
     scale: float = 0.0
     power: float = 2.0
 
+    def excess(self, mean: Vector) -> Vector:
+        return self.scale * mean**self.power if self.scale else np.zeros_like(mean)
+
 
 @dataclass(frozen=True)
 class WeightSummary:

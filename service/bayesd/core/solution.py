@@ -49,7 +49,7 @@ class Solution:
         """For a factor known to have full rank, as any with a proper prior has."""
         if active is None:
             active = np.ones(len(factor.root) - 1, dtype=np.bool_)
-        return cls(factor, active, _solve(factor.root[:-1, :-1], factor.root[:-1, -1]))
+        return cls(factor, active, solve(factor.root[:-1, :-1], factor.root[:-1, -1]))
 
     @classmethod
     def checking_rank(cls, factor: Factor, rows: int, active: Mask | None = None) -> "Solution":
@@ -70,7 +70,7 @@ class Solution:
         if rank == size:
             return cls.of(factor, active)
         directions = np.empty((size, size - rank))
-        directions[order[:rank]] = -_solve(pivoted[:rank, :rank], pivoted[:rank, rank:])
+        directions[order[:rank]] = -solve(pivoted[:rank, :rank], pivoted[:rank, rank:])
         directions[order[rank:]] = np.eye(size - rank)
         independent = np.isin(np.arange(size), order[:rank])
         if active is None:
@@ -99,7 +99,7 @@ class Solution:
 
     def whiten(self, design: Matrix) -> Matrix:
         """R⁻ᵀΦᵀ. The inner products of its columns are the covariances of Φw at unit noise."""
-        whitened = _solve(self.factor.root[:-1, :-1], self._shift(design).T, transposed=True)
+        whitened = solve(self.factor.root[:-1, :-1], self._shift(design).T, transposed=True)
         return np.where(self.undetermined(design), np.nan, whitened)
 
     def std(self, design: Matrix) -> Vector:
@@ -114,6 +114,7 @@ class Solution:
         return design[:, self.active] - design[:, :1] * self.factor.origin[:-1]
 
 
-def _solve(root: Matrix, right: Matrix, *, transposed: bool = False) -> Matrix:
+def solve(root: Matrix, right: Matrix, *, transposed: bool = False) -> Matrix:
+    """R⁻¹·right, or R⁻ᵀ·right."""
     solved: Matrix = solve_triangular(root, right, trans=int(transposed), check_finite=False)
     return solved

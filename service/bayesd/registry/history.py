@@ -4,7 +4,7 @@ import json
 import logging
 import time
 from collections.abc import Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from bayesd.core.model import Model
 from bayesd.core.rows import Inputs, Rows
@@ -63,18 +63,23 @@ class Backlog:
     entries: int = 0
     size: int = 0
     seconds: float = 0.0
+    checkpoint_size: int = 0
 
     def plus(self, entries: list[Versioned], seconds: float) -> "Backlog":
         size = self.size + sum(len(entry.data) for entry in entries)
-        return Backlog(self.checkpoint, self.entries + len(entries), size, self.seconds + seconds)
+        return replace(
+            self, entries=self.entries + len(entries), size=size, seconds=self.seconds + seconds
+        )
 
     @property
     def is_long(self) -> bool:
-        return (
-            self.entries >= _REPLAY_ENTRIES
-            or self.size >= _REPLAY_BYTES
-            or self.seconds >= _REPLAY_SECONDS
+        share = max(
+            self.entries / _REPLAY_ENTRIES,
+            self.size / _REPLAY_BYTES,
+            self.seconds / _REPLAY_SECONDS,
         )
+        # Large checkpoints are taken less often, or writing them would outweigh the log.
+        return share >= max(1.0, self.checkpoint_size / (2 * _REPLAY_BYTES))
 
 
 def stored_spec(record: ModelRecord) -> Spec:

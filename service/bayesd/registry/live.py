@@ -13,6 +13,7 @@ from bayesd.registry import codec
 from bayesd.registry.committer import Committer
 from bayesd.registry.compute import compute
 from bayesd.registry.history import Backlog, Change, Snapshot
+from bayesd.registry.refitter import Refitted, Refitter
 from bayesd.spec import Spec
 from bayesd.store.protocol import Commit, ModelRecord, Receipt, Versioned
 
@@ -21,7 +22,16 @@ from bayesd.store.protocol import Commit, ModelRecord, Receipt, Versioned
 class _Job:
     change: Change
     receipt: tuple[str, bytes] | None
+    refitted: Refitted | None = None
     done: asyncio.Future[Snapshot] = field(default_factory=asyncio.Future)
+
+    def after(self, head: Snapshot) -> Snapshot:
+        if self.refitted is None:
+            return head.after(self.change)
+        # A refit by other means may have overtaken this one.
+        if not head.model.wants_refit:
+            return head
+        return Snapshot(self.refitted.caught_up(), head.version + 1, head.rows)
 
     def settle(self, outcome: Snapshot | Exception) -> None:
         if self.done.cancelled():
@@ -58,6 +68,7 @@ class LiveModel:
         self.schema = spec.row_schema()
         self.head = head
         self.writer: asyncio.Task[None] | None = None
+        self.refitter = Refitter(self._adopt)
         self._backlog = backlog
         self._committer = committer
         self._on_outdated = on_outdated
@@ -76,9 +87,7 @@ class LiveModel:
         self._queue.append(job)
         if receipt:
             self._keys_unwritten.add(receipt[0])
-        # The writer is its own task, so that a caller who leaves cannot split commit from publish.
-        if self.writer is None:
-            self.writer = asyncio.create_task(self._write())
+        self._wake_writer()
         self._queued_bytes += size
         try:
             return await job.done
@@ -100,6 +109,19 @@ class LiveModel:
     async def receipt(self, key: str) -> Receipt | None:
         return await self._committer.call(lambda store: store.receipt(self.id, key))
 
+    async def _adopt(self, refitted: Refitted) -> Snapshot:
+        # First in its round, it has missed exactly the rows committed before. Its result is stored
+        # as a checkpoint; the log entry only lets a replay pass if that checkpoint is damaged.
+        job = _Job(Change(refit=True), None, refitted)
+        self._queue.insert(0, job)
+        self._wake_writer()
+        return await job.done
+
+    def _wake_writer(self) -> None:
+        # The writer is its own task, so that a caller who leaves cannot split commit from publish.
+        if self.writer is None:
+            self.writer = asyncio.create_task(self._write())
+
     async def _write(self) -> None:
         while self._queue:
             jobs, self._queue = self._queue, []
@@ -116,7 +138,8 @@ class LiveModel:
         self.writer = None
 
     async def _commit(self, jobs: list[_Job]) -> list[Snapshot | Exception]:
-        cost = sum(self.head.model.cost(job.change.inputs) for job in jobs)
+        model = self.head.model
+        cost = model.cost() + sum(model.cost(job.change.inputs) for job in jobs)
         plan = await compute(cost, lambda: self._plan(jobs))
         needed = plan.commit.entries or plan.commit.receipts
         if needed and not await self._committer.commit(plan.commit):
@@ -126,6 +149,12 @@ class LiveModel:
                 raise NotFound(f"The model {quote(self.name)} was deleted during this request.")
             raise Unavailable("The model had changed in the store, and will be reloaded. Retry.")
         self.head, self._backlog = plan.head, plan.backlog
+        learned = [
+            job.change.rows
+            for job, outcome in zip(jobs, plan.outcomes, strict=True)
+            if job.change.rows and isinstance(outcome, Snapshot)
+        ]
+        self.refitter.follow(self.head.model, learned)
         return plan.outcomes
 
     def _plan(self, jobs: list[_Job]) -> _Plan:
@@ -134,7 +163,7 @@ class LiveModel:
         outcomes: list[Snapshot | Exception] = []
         for job in jobs:
             try:
-                after = head.after(job.change)
+                after = job.after(head)
             except Exception as error:
                 outcomes.append(error)
                 continue
@@ -148,7 +177,8 @@ class LiveModel:
         backlog = self._backlog.plus(entries, time.thread_time() - began)
         checkpoint = None
         if entries and (backlog.is_long or any(job.change.refit for job in jobs)):
-            checkpoint, backlog = head.checkpoint(), Backlog(head.version)
+            checkpoint = head.checkpoint()
+            backlog = Backlog(head.version, checkpoint_size=len(checkpoint.data))
         commit = Commit(
             model_id=self.id,
             expected_version=self.head.version,

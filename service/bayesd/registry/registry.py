@@ -68,6 +68,8 @@ class Registry:
     async def close(self) -> None:
         """Finishes the writes under way."""
         models = [*self._live.values(), *self._retired.values()]
+        for model in models:
+            model.refitter.stop()
         await asyncio.gather(*(model.writer for model in models if model.writer))
         await self._committer.close()
 

@@ -1,0 +1,129 @@
+"""What a fitted model believes about its weights, and about the latent values of rows."""
+
+from dataclasses import dataclass
+from functools import cached_property, lru_cache
+
+import numpy as np
+
+from bayesd.core.arrays import Mask, Matrix, blocks, column_norms
+from bayesd.core.gaussian import Gaussian
+from bayesd.core.glm.refit import Batch
+from bayesd.core.glm.state import GlmState
+from bayesd.core.glm.structure import FLAT_STD, Structure
+from bayesd.core.latent import Latent, Normal, Sampled, quasi_normal
+from bayesd.core.rows import Inputs
+from bayesd.core.solution import solve
+from bayesd.core.solvers.hamiltonian import Chains, hamiltonian
+from bayesd.core.solvers.maps import SharedDesign
+from bayesd.core.solvers.newton import newton
+
+
+@dataclass(frozen=True)
+class Belief:
+    structure: Structure
+    state: GlmState
+
+    def map(self, design: Matrix) -> SharedDesign:
+        return self.structure.map(design, self.state.seen.origin, self.state.fit.held)
+
+    def at(self, inputs: Inputs) -> SharedDesign:
+        return self.map(self.structure.features.design(inputs))
+
+    @cached_property
+    def raw_weights(self) -> Matrix:
+        """The matrix that turns the stored weights into those of the terms as named."""
+        one_class = self.map(np.eye(self.structure.features.size))
+        return np.kron(np.eye(one_class.width), one_class.design).astype(np.float64)
+
+    def whiten(self, functionals: Matrix) -> Matrix:
+        """The inner products of its columns are the covariances of F·w.
+
+        With H the curvature and E the excess, the covariance is H⁻¹ + H⁻¹EH⁻¹: wider where
+        overdispersed rows inform the weights, and unchanged where only the prior does.
+        """
+        fit = self.state.fit
+        whitened = fit.posterior.whiten(functionals)
+        if fit.excess is None:
+            return whitened
+        return np.vstack([whitened, fit.excess @ solve(fit.posterior.root, whitened)])
+
+    def draw(self, count: int, random: np.random.Generator) -> Matrix:
+        """Stored weights from the Laplace posterior, one draw a row."""
+        posterior = self.state.fit.posterior
+        shocks = solve(posterior.root, random.standard_normal((self.structure.size, count)))
+        return posterior.mean + shocks.T + self._excess_shocks(count, random)
+
+    def _excess_shocks(self, count: int, random: np.random.Generator) -> Matrix:
+        fit = self.state.fit
+        if fit.excess is None:
+            return np.zeros((count, self.structure.size))
+        pulls = random.standard_normal((count, len(fit.excess))) @ fit.excess
+        return solve(fit.posterior.root, fit.posterior.whiten(pulls)).T
+
+    def undetermined(self) -> Mask:
+        """The weights that a flat prior and the rows leave unbounded."""
+        prior = self.structure.written_prior(self.state.tuning.moments, self.state.seen.origin)
+        width = self.structure.likelihood.width
+        if not prior.flat.any():
+            return np.zeros(self.structure.size, dtype=np.bool_)
+        standard = np.kron(np.eye(width), prior.rows).astype(np.float64)
+        wide = column_norms(self.state.fit.posterior.whiten(standard)) > FLAT_STD / 1e4
+        return wide & np.tile(prior.flat, width)
+
+    @cached_property
+    def chains(self) -> Chains:
+        """Draws from the true posterior over the retained rows."""
+        state, random = self.state, np.random.default_rng(1)
+        if not state.window:
+            return Chains(self.draw(4096, random), 4096.0)
+        batch = Batch.of(self.structure, state, state.tuning)
+        problem, _ = batch.problem(state.tuning)
+        mode = newton(
+            problem, problem.best_start(batch.coordinates.unknowns(state.fit.posterior.mean))
+        ).point
+        found = hamiltonian(problem, Gaussian(problem.curvature_root(problem.latent(mode)), mode))
+        draws = batch.coordinates.weights(found.draws)
+        return Chains(draws + self._excess_shocks(len(draws), random), found.effective_size)
+
+    def latent(self, inputs: Inputs, *, plug_in: bool) -> Latent:
+        """By the Laplace posterior, or with `plug_in` by its mode alone."""
+        mode = self.state.fit.posterior.mean
+        if self.structure.likelihood.classes is not None:
+            return self.under(mode[None], inputs) if plug_in else self._jointly(inputs)
+        mean, std = np.log(inputs.sizes), np.zeros(len(inputs))
+        for block in blocks(len(inputs), self.structure.size):
+            design = self.at(inputs[block]).design
+            mean[block] += design @ mode
+            if not plug_in:
+                std[block] = column_norms(self.whiten(design))
+        return Normal(mean, std)
+
+    def under(self, weights: Matrix, inputs: Inputs) -> Sampled:
+        """By equally likely draws of the stored weights."""
+
+        def draw(block: slice) -> Matrix:
+            part = inputs[block]
+            return self.at(part).apply(weights) + np.log(part.sizes)[:, None]
+
+        width = self.structure.likelihood.width
+        return Sampled(len(inputs), len(weights) * width + self.structure.size, draw)
+
+    def _jointly(self, inputs: Inputs) -> Sampled:
+        width, size = self.structure.likelihood.width, self.structure.size
+        # Only the differences between classes matter, so the draws are spent on those.
+        shocks = quasi_normal(max(width - 1, 1))[:, : width - 1 if width else 0]
+
+        @lru_cache(maxsize=1)
+        def draw(start: int, stop: int) -> Matrix:
+            design = self.at(inputs[start:stop])
+            count = len(design.design)
+            whitened = self.whiten(design.dense()).T.reshape(count, width, size)
+            whitened -= whitened.sum(axis=1, keepdims=True) / max(width, 1)
+            axes, lengths, _ = np.linalg.svd(whitened, full_matrices=False)
+            roots = (axes * lengths[:, None, :])[:, :, : shocks.shape[1]]
+            spread: Matrix = (roots @ shocks[:, : roots.shape[2]].T).transpose(2, 0, 1)
+            return design.apply(self.state.fit.posterior.mean) + spread
+
+        return Sampled(
+            len(inputs), width * (len(shocks) + size), lambda block: draw(block.start, block.stop)
+        )

@@ -1,0 +1,97 @@
+"""What a generalised linear model keeps.
+
+Weights run through the terms, then through the classes. As in a `Factor`, terms are measured from
+the first row seen, so the stored intercept is the latent value there.
+"""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from bayesd.core.arrays import Mask, Matrix, Vector
+from bayesd.core.gaussian import Gaussian, Quadratic
+from bayesd.core.model import Dispersion
+from bayesd.core.moments import Moments
+from bayesd.core.rows import Inputs, Levels, Rows
+
+
+@dataclass(frozen=True)
+class Seen:
+    """Totals over every row learned."""
+
+    moments: Moments
+    origin: Vector
+    levels: Levels
+    classes: tuple[str, ...]
+    rows: int = 0
+    total_target: float = 0.0
+    total_size: float = 0.0
+
+
+@dataclass(frozen=True)
+class Tuning:
+    """What the latest refit chose. It stays fixed until the next."""
+
+    moments: Moments
+    log_scales: Vector
+    """Of the automatic prior, for each group of terms."""
+    intercept_mean: float = 0.0
+    dispersion: Dispersion | None = None
+    freedom: float = 0.0
+    """The retained rows' weight, less the number of weights that they determine."""
+    rows: int = 0
+    thorough: bool = False
+
+
+@dataclass(frozen=True)
+class Fit:
+    posterior: Gaussian
+    held: Mask
+    """Terms fixed at zero, for every class."""
+    log_evidence: float = 0.0
+    excess: Matrix | None = None
+    """The root of Σ (variance − μ)·φφᵀ over all rows, where counts are overdispersed."""
+
+
+@dataclass(frozen=True)
+class Frozen:
+    """The rows that have left the window, as they looked from the mode when they left."""
+
+    log_likelihood: Quadratic
+    excess: Matrix | None
+
+
+@dataclass(frozen=True)
+class Window:
+    """The retained rows, in chunks that halve in size, so that adding one copies few."""
+
+    chunks: tuple[Rows, ...] = ()
+
+    def __len__(self) -> int:
+        return sum(map(len, self.chunks))
+
+    @property
+    def rows(self) -> Rows:
+        return Rows.concatenate(self.chunks)
+
+    def plus(self, rows: Rows) -> "Window":
+        kept, merged, size = list(self.chunks), [rows], len(rows)
+        while kept and len(kept[-1]) <= 2 * size:
+            size += len(kept[-1])
+            merged.insert(0, kept.pop())
+        return Window((*kept, Rows.concatenate(merged) if len(merged) > 1 else _copy(rows)))
+
+
+@dataclass(frozen=True)
+class GlmState:
+    seen: Seen
+    tuning: Tuning
+    fit: Fit
+    window: Window = Window()
+    frozen: Frozen | None = None
+
+
+def _copy(rows: Rows) -> Rows:
+    """The caller's arrays may change, or be views that keep much larger ones alive."""
+    inputs = Inputs.concatenate([rows.inputs])
+    return Rows(inputs, np.array(rows.target), np.array(rows.weight), rows.tallies)

@@ -1,0 +1,19 @@
+"""Refusals that any model over features may give."""
+
+from bayesd import limits
+from bayesd.errors import BadInput, TooLarge
+
+
+def overflow() -> BadInput:
+    return BadInput(
+        "These rows overflow the model's arithmetic. Rescale the inputs, the target or the "
+        "weights, or bring the prior and the noise nearer to their size."
+    )
+
+
+def check_draws(count: int, rows: int, weights: int, classes: int = 1) -> None:
+    if max(count * weights, rows * weights, count * rows * classes) > limits.DRAWN_VALUES:
+        raise TooLarge(
+            f"Drawing {count} times from {weights} weights at {rows} rows would take more than "
+            f"{limits.DRAWN_VALUES} numbers. Ask for fewer draws or rows."
+        )

@@ -1,0 +1,119 @@
+"""Beliefs about the latent values of a batch of rows, and integrals over them."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import cache
+
+import numpy as np
+from scipy import special
+
+from bayesd.core.arrays import Matrix, Vector, blocks, quietly
+from bayesd.core.distributions import Quantiles
+
+Link = Callable[[Matrix], Matrix]
+"""From a row's latent values, on the last axis, to its mean or its mean for each class."""
+
+_REACH = 8.5
+"""Standard deviations beyond which a normal has no mass that a double can see."""
+_SATURATED = 38.0
+_QUASI_RANDOM_PAIRS = 1024
+
+
+@dataclass(frozen=True)
+class Normal:
+    """One latent value for each row."""
+
+    mean: Vector
+    std: Vector
+
+    def moments(self, link: Link) -> tuple[Vector, Vector]:
+        """The mean and the variance of a sigmoid of the latent value."""
+        mean, variance = np.empty(len(self.mean)), np.empty(len(self.mean))
+        for block in blocks(len(self.mean), 128):
+            part = Normal(self.mean[block], self.std[block])
+            edge = np.where(part.std > 2, _SATURATED, np.inf)
+            nodes, weights = part.quadrature(-edge, edge, 126)
+            values = link(nodes[..., None])
+            mean[block] = (weights * values).sum(axis=1)
+            variance[block] = (weights * (values - mean[block, None]) ** 2).sum(axis=1)
+        return np.clip(mean, 0.0, 1.0), variance
+
+    def quadrature(self, low: Vector, high: Vector, count: int) -> tuple[Matrix, Matrix]:
+        """Nodes and weights for a function that is constant below `low` and above `high`.
+
+        All the nodes go where the function changes, so the accuracy holds at any variance.
+        """
+        std = np.maximum(self.std, 1e-150)
+        start, end = (np.clip((x - self.mean) / std, -_REACH, _REACH)[:, None] for x in (low, high))
+        points, shares = _legendre(count)
+        inner = start + (end - start) * points
+        density = np.exp(-(inner**2) / 2) / np.sqrt(2 * np.pi)
+        weights = np.hstack(
+            [special.ndtr(start), (end - start) * shares * density, special.ndtr(-end)]
+        )
+        nodes = self.mean[:, None] + std[:, None] * np.hstack([start, inner, end])
+        return nodes, weights / weights.sum(axis=1, keepdims=True)
+
+    def through(self, link: Link) -> Quantiles:
+        """The distribution of a rising function of the latent value."""
+        return _Quantiles(lambda p: link((self.mean + self.std * special.ndtri(p))[:, None]))
+
+
+@dataclass(frozen=True)
+class Sampled:
+    """Equally likely draws, made a block of rows at a time since all at once would be too large."""
+
+    rows: int
+    cells_per_row: int
+    draw: Callable[[slice], Matrix]
+    """Its axes are draws, rows and latent values."""
+
+    def moments(self, link: Link) -> tuple[Matrix, Matrix]:
+        def both(draws: Matrix) -> Matrix:
+            values = link(draws)
+            return np.stack([values.mean(axis=0), values.var(axis=0)], axis=1)
+
+        found = self.reduce(both)
+        return found[:, 0], found[:, 1]
+
+    def through(self, link: Link) -> Quantiles:
+        return _Quantiles(lambda p: self.reduce(lambda draws: np.quantile(link(draws), p, axis=0)))
+
+    def reduce(self, statistic: Callable[[Matrix], Matrix]) -> Matrix:
+        """`statistic` turns a block's draws into an array whose first axis is its rows."""
+        parts = blocks(self.rows, self.cells_per_row)
+        return np.concatenate([statistic(self.draw(block)) for block in parts])
+
+
+Latent = Normal | Sampled
+
+
+@dataclass(frozen=True)
+class _Quantiles:
+    function: Callable[[float], Vector]
+
+    @quietly
+    def quantile(self, probability: float) -> Vector:
+        return self.function(probability)
+
+
+@cache
+def quasi_normal(dimensions: int) -> Matrix:
+    """Fixed, evenly spread normal draws, whose mean and covariance are exact."""
+    primes = [
+        n for n in range(2, 10 * dimensions + 2) if all(n % k for k in range(2, int(n**0.5) + 1))
+    ]
+    steps = np.sqrt(primes[:dimensions])
+    lattice = np.outer(np.arange(_QUASI_RANDOM_PAIRS) + 0.5, steps) % 1
+    lattice[:, :1] = (np.arange(_QUASI_RANDOM_PAIRS)[:, None] + 0.5) / (2 * _QUASI_RANDOM_PAIRS)
+    half = special.ndtri(lattice)
+    draws = np.vstack([half, -half])
+    orthonormal: Matrix = np.linalg.qr(draws)[0] * np.sqrt(len(draws))
+    return orthonormal
+
+
+@cache
+def _legendre(count: int) -> tuple[Vector, Vector]:
+    """Gauss–Legendre nodes and weights on [0, 1]."""
+    points, weights = np.polynomial.legendre.leggauss(count)
+    return (points + 1) / 2, weights / 2

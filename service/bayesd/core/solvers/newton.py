@@ -1,0 +1,80 @@
+"""Newton's method with a line search. Under an L1 penalty each step solves a small LASSO."""
+
+import math
+
+import numpy as np
+
+from bayesd.core.arrays import Matrix, Vector
+from bayesd.core.solution import solve
+from bayesd.core.solvers.problem import Found, Problem
+
+_ITERATIONS = 400
+_SUFFICIENT_GAIN = 1e-4
+_ROUNDING = 1e-13
+# Keeps the LASSO's active set solvable when columns are collinear. Later steps undo its bias.
+_DAMPING = 1e-11
+
+
+def newton(problem: Problem, start: Vector, tolerance: float = 1e-14) -> Found:
+    """Stops after a step whose squared length, in posterior stds, is below `tolerance`."""
+    point, value, previous = start, problem.value(start), math.inf
+    for _ in range(_ITERATIONS):
+        step, gain = newton_step(problem, point)
+        if not math.isfinite(gain):
+            break
+        slack = _ROUNDING * (1 + abs(value))
+        if gain < tolerance or previous <= gain < 1e4 * slack:
+            return Found(point + step, converged=True)
+        share, previous = 1.0, gain
+        while not (reached := problem.value(point + share * step)) >= (
+            value + _SUFFICIENT_GAIN * share * gain - slack
+        ):
+            share /= 2 if share > 0.01 else 16
+            if share == 0:
+                return Found(point, converged=False)
+        point, value = point + share * step, reached
+    return Found(point, converged=False)
+
+
+def newton_step(problem: Problem, point: Vector) -> tuple[Vector, float]:
+    """The step to the peak of the local quadratic, and the gain that the slope promises for it."""
+    root, gradient = problem.curvature_root(problem.latent(point)), problem.gradient(point)
+    if not (np.isfinite(root).all() and np.isfinite(gradient).all()):
+        return np.zeros_like(point), math.nan
+    if problem.l1 is not None:
+        step = _lasso(root.T @ root, gradient, problem.l1, point) - point
+        saved = float(problem.l1 @ (np.abs(point) - np.abs(point + step)))
+        return step, float(gradient @ step) + saved
+    if not root.diagonal().all():
+        return np.zeros_like(point), math.nan
+    whitened = solve(root, gradient, transposed=True)
+    return solve(root, whitened), float(whitened @ whitened)
+
+
+def _lasso(hessian: Matrix, gradient: Vector, l1: Vector, start: Vector) -> Vector:
+    """Minimises ½·sᵀHs − gᵀs + Σ l1·|x| over x = start + s exactly, by an active set."""
+    hessian = hessian + _DAMPING * (hessian.diagonal().max() or 1.0) * np.eye(len(start))
+    point, signs = start.copy(), np.sign(start)
+    free = l1 == 0
+    for _ in range(100 + 20 * len(start)):
+        active = free | (signs != 0)
+        slope = gradient - hessian @ (point - start)
+        step = np.zeros_like(point)
+        step[active] = np.linalg.solve(
+            hessian[np.ix_(active, active)], (slope - l1 * signs)[active]
+        )
+
+        crossing = ~free & (signs * (point + step) < 0)
+        if crossing.any():
+            # Go as far as the first weight that reaches zero, and take it out.
+            shares = np.where(crossing, -point / np.where(crossing, step, 1.0), np.inf)
+            point += shares.min() * step
+            point[shares == shares.min()] = signs[shares == shares.min()] = 0.0
+            continue
+        point += step
+        slope -= hessian @ step
+        entering = ~active & (np.abs(slope) > l1 * (1 + 1e-11))
+        if not entering.any():
+            break
+        signs[entering] = np.sign(slope[entering])
+    return point
