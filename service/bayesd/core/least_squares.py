@@ -42,7 +42,10 @@ class LeastSquares:
             return self.at(Solution.checking_rank(data, self.rows))
         diagonal = math.sqrt(penalty) * self._penalised_scales(standardize)
         prior = Factor.of(np.diag(np.append(diagonal, 0.0)), data.origin)
-        return self.at(Solution.of(prior.merge(data)))
+        penalised = prior.merge(data)
+        if not penalised.root.diagonal()[:-1].all():  # The penalty was lost in rounding.
+            return self.at(Solution.checking_rank(penalised, self.rows))
+        return self.at(Solution.of(penalised))
 
     def at(self, solution: Solution) -> Estimate:
         coefficients = self.coefficients(solution)
@@ -71,7 +74,7 @@ class LeastSquares:
 
     def _log_likelihood(self, misfit: float) -> float:
         """At the noise that makes it largest, misfit² / n."""
-        if misfit == 0:
+        if misfit == 0 or self.weight == 0:
             return math.nan
         log_variance = 2 * math.log(misfit) - math.log(self.weight)
         return -self.weight / 2 * (math.log(2 * math.pi) + log_variance + 1)

@@ -30,7 +30,7 @@ from bayesd.core.priors import AutoPrior, KnownNoise, Noise, Prior, UnknownNoise
 from bayesd.core.rows import Inputs, Rows
 from bayesd.core.solution import Solution
 from bayesd.core.targets import Identity, Transform
-from bayesd.errors import BadInput, TooLarge, Unanswerable
+from bayesd.errors import BadInput, Fault, TooLarge, Unanswerable
 
 
 @dataclass(frozen=True)
@@ -62,6 +62,9 @@ class LinearModel:
         moments = Moments.empty(len(features.encoders))
         data = Data(Factor.empty(features.size), moments, features.levels)
         state = LinearState(data, Posterior.of(features, prior, noise, data))
+        if not np.isfinite(state.posterior.factor.root).all():
+            detail = "it overflows beside this noise. Bring their sizes nearer to each other."
+            raise BadInput.of(Fault(detail, "prior"))
         return cls(features, prior, noise, transform or Identity(), state)
 
     def restore(self, state: LinearState) -> "LinearModel":

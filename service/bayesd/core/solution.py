@@ -11,7 +11,7 @@ from bayesd.core.arrays import EPSILON, Mask, Matrix, Vector, column_norms
 from bayesd.core.factor import Factor
 
 _NEVER_TOUCHED = 1e-150
-_BLIND_TOLERANCE = 1e-7
+_ROUNDING_MARGIN = 16
 
 
 @dataclass(frozen=True)
@@ -22,11 +22,14 @@ class BlindSpots:
     norms: Vector
     origin: Vector
     terms: Mask
+    tolerance: float
+    """How far the rows seen may reach along a direction, by rounding alone."""
 
-    def touch(self, design: Matrix) -> Mask:
+    def touch(self, design: Matrix, whitened: Matrix) -> Mask:
+        """A row φ = Rᵀc that is made of those seen reaches at most ‖c‖ times as far as they do."""
         scaled = (design[:, self.terms] - design[:, :1] * self.origin) / self.norms
         along = np.abs(scaled @ self.directions).max(axis=1)
-        touched: Mask = along > _BLIND_TOLERANCE * np.abs(scaled).max(axis=1)
+        touched: Mask = along > _ROUNDING_MARGIN * self.tolerance * column_norms(whitened)
         return touched
 
 
@@ -78,7 +81,7 @@ class Solution:
         kept = active.copy()
         kept[active] = independent
         unit_directions = directions / column_norms(directions)
-        blind_spots = BlindSpots(unit_directions, norms, factor.origin[:-1], active)
+        blind_spots = BlindSpots(unit_directions, norms, factor.origin[:-1], active, tolerance)
         return replace(cls.of(factor.select(independent), kept), blind_spots=blind_spots)
 
     @property
@@ -99,8 +102,7 @@ class Solution:
 
     def whiten(self, design: Matrix) -> Matrix:
         """R⁻ᵀΦᵀ. The inner products of its columns are the covariances of Φw at unit noise."""
-        whitened = _solve(self.factor.root[:-1, :-1], self._shift(design).T, transposed=True)
-        return np.where(self.undetermined(design), np.nan, whitened)
+        return np.where(self.undetermined(design), np.nan, self._whiten(design))
 
     def std(self, design: Matrix) -> Vector:
         return np.where(self.undetermined(design), np.nan, column_norms(self.whiten(design)))
@@ -108,7 +110,10 @@ class Solution:
     def undetermined(self, design: Matrix) -> Mask:
         if self.blind_spots is None:
             return np.zeros(len(design), dtype=np.bool_)
-        return self.blind_spots.touch(design)
+        return self.blind_spots.touch(design, self._whiten(design))
+
+    def _whiten(self, design: Matrix) -> Matrix:
+        return _solve(self.factor.root[:-1, :-1], self._shift(design).T, transposed=True)
 
     def _shift(self, design: Matrix) -> Matrix:
         return design[:, self.active] - design[:, :1] * self.factor.origin[:-1]

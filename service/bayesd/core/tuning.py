@@ -102,9 +102,14 @@ def group_scales(spectrum: Spectrum, noise: Noise, groups: Indices, count: int) 
         fitted = np.bincount(groups, (loadings**2).sum(axis=1), count)
         # Pooling on the log scale lets a group of many idle weights shrink far below the rest.
         own = np.log(np.maximum(squares, EPSILON * shared**2) / np.maximum(fitted, EPSILON)) / 2
-        pooled = fitted * own + _SHARED_SCALE_WEIGHT * math.log(shared)
+        # The pull levels off, or one very strong input would loosen the prior on all the others.
+        towards = np.log(scales) + np.tanh(np.log(shared / scales))
+        pooled = fitted * own + _SHARED_SCALE_WEIGHT * towards
         previous, scales = scales, np.exp(pooled / (fitted + _SHARED_SCALE_WEIGHT))
-        if np.abs(np.log(scales / previous)).max() < 0.02:
+        change = np.abs(np.log(scales / previous)).max()
+        if not np.isfinite(change):
+            return previous
+        if change < 0.02:
             break
     return scales
 
