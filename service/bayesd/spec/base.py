@@ -18,7 +18,7 @@ from pydantic import (
 from pydantic_core import ErrorDetails, PydanticCustomError
 
 from bayesd import limits
-from bayesd.errors import BadInput, Fault, listing, quote, suggest
+from bayesd.errors import BadInput, Fault, listing, nearest, quote, suggest
 
 T = TypeVar("T")
 
@@ -55,11 +55,12 @@ class Document(BaseModel):
     @model_validator(mode="before")
     @classmethod
     def _refuse_unknown_fields(cls, data: Any) -> Any:
-        for name in data if isinstance(data, dict) else ():
-            if name not in cls.model_fields:
-                raise invalid(
-                    f"there is no such field. {suggest(name, list(cls.model_fields))}", name
-                )
+        known = list(cls.model_fields)
+        if isinstance(data, dict) and (unknown := [name for name in data if name not in known]):
+            # A misspelling comes first: that of an input's type makes its options look unknown.
+            some = unknown[: limits.REPORTED_FAULTS]
+            name = next((name for name in some if nearest(name, known)), unknown[0])
+            raise invalid(f"there is no such field. {suggest(name, known)}", name)
         return data
 
 
@@ -94,6 +95,8 @@ def one_of(field: str, *names: str) -> BeforeValidator:
         if not isinstance(value, dict):
             raise invalid(f"{quote(value)} is not an object. Send one with a {quote(field)}.")
         if field not in value:
+            if misspelt := nearest(field, value):
+                raise invalid(f"there is no such field. Did you mean {quote(field)}?", misspelt)
             raise invalid(f"it is missing. Use one of {listing(names)}.", field)
         if value[field] not in names:
             mend = suggest(str(value[field]), names)

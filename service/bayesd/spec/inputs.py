@@ -33,7 +33,7 @@ def _label(value: Any) -> str:
 def _known_zone(name: str) -> str:
     try:
         ZoneInfo(name)
-    except (ZoneInfoNotFoundError, ValueError, OSError):
+    except (ZoneInfoNotFoundError, ValueError, OSError, TypeError):
         raise invalid(
             f'{quote(name)} is not a time zone. Use an IANA name, like "Europe/Oslo".'
         ) from None

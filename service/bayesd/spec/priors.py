@@ -6,7 +6,9 @@ from typing import Annotated, Any, Literal, Self
 import numpy as np
 from pydantic import Field, Tag, model_validator
 
+from bayesd import limits
 from bayesd.core import priors
+from bayesd.errors import nearest
 from bayesd.spec.base import Document, Number, Positive, branch, invalid, number_or_list, tag
 
 _Mean = Annotated[
@@ -65,11 +67,17 @@ class CovariancePrior(Document):
         if (np.abs(matrix - matrix.T) > 1e-8 * np.outer(scales, scales)).any():
             raise invalid("it is not symmetric. Make it equal to its transpose.", "covariance")
         try:
-            np.linalg.cholesky(matrix)
+            root = np.linalg.cholesky(matrix)
         except np.linalg.LinAlgError:
             raise invalid(
                 "it is not positive definite. Add to its diagonal.", "covariance"
             ) from None
+        if not (root.diagonal() >= 1 / limits.LARGEST_NUMBER).all():
+            raise invalid(
+                "it is too narrow. Give each weight a variance of at least "
+                f"{limits.LARGEST_NUMBER**-2:g}.",
+                "covariance",
+            )
         return self
 
     def build(self) -> priors.Prior:
@@ -77,11 +85,20 @@ class CovariancePrior(Document):
         return priors.FullPrior(mean, np.array(self.covariance))
 
 
+def _meant(value: dict[str, Any], *forms: type[Document]) -> set[str | None]:
+    """The fields that were meant, so that a misspelt one is corrected within its own form."""
+    known = [name for form in forms for name in form.model_fields]
+    return {nearest(name, known) for name in list(value)[: limits.REPORTED_FAULTS]}
+
+
 def _form_of_prior(value: Any) -> str | None:
     if not isinstance(value, dict):
         return "word" if isinstance(value, str) else None
-    forms = [form for form in ("std", "relative_std", "covariance") if form in value]
-    return None if len(forms) > 1 else next(iter(forms), "std")
+    forms = ("std", "relative_std", "covariance")
+    if named := [form for form in forms if form in value]:
+        return None if len(named) > 1 else named[0]
+    meant = _meant(value, AbsolutePrior, RelativePrior, CovariancePrior)
+    return next((form for form in forms if form in meant), "std")
 
 
 PriorSpec = Annotated[
@@ -118,7 +135,10 @@ class InverseGammaNoise(Document):
 def _form_of_noise(value: Any) -> str | None:
     if not isinstance(value, dict):
         return "word" if isinstance(value, str) else None
-    return "inverse_gamma" if "shape" in value or "scale" in value else "std"
+    if "std" in value and value.keys() & {"shape", "scale"}:
+        return None
+    meant = _meant(value, KnownNoise, InverseGammaNoise)
+    return "inverse_gamma" if meant & {"shape", "scale"} else "std"
 
 
 NoiseSpec = Annotated[

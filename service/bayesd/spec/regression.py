@@ -65,9 +65,13 @@ class RegressionSpec(Document):
             raise invalid(f"{quote(twice)} stands twice. Remove or rename one.", "inputs")
         self._check_basis()
         features = self.features()
-        if features.size > limits.TERMS:
+        # An open category has no terms yet, which would hide the size of its interactions.
+        size = features.with_levels(
+            {i: ("",) for i, has in features.levels.items() if not has}
+        ).size
+        if size > limits.TERMS:
             raise invalid(
-                f"the model would have {features.size} terms, and the limit is {limits.TERMS}. "
+                f"the model would have {size} terms, and the limit is {limits.TERMS}. "
                 "Use fewer inputs, levels or interactions.",
                 "basis" if self.basis else "inputs",
             )
