@@ -46,9 +46,13 @@ class RegressionSpec(ModelSpec):
     def _fits_together(self) -> Self:
         self._check_basis()
         features = self.features()
-        if features.size > limits.TERMS:
+        # An open category has no terms yet, which would hide the size of its interactions.
+        size = features.with_levels(
+            {i: ("",) for i, has in features.levels.items() if not has}
+        ).size
+        if size > limits.TERMS:
             raise invalid(
-                f"the model would have {features.size} terms, and the limit is {limits.TERMS}. "
+                f"the model would have {size} terms, and the limit is {limits.TERMS}. "
                 "Use fewer inputs, levels or interactions.",
                 "basis" if self.basis else "inputs",
             )
