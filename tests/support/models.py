@@ -38,7 +38,22 @@ def _convert(schema, columns):
         [cell.item() if isinstance(cell, np.generic) else cell for cell in columns[column.name]]
         for column in schema.columns
     ]
-    batch = schema.convert(Table(len(next(iter(columns.values()))), columns=cells))
+    batch = schema.convert(Table(len(columns[next(iter(columns))]), columns=cells))
     if batch.faults:
         raise BadInput.of(*batch.faults)
     return batch.rows
+
+
+def spec_of(kind, inputs=(), **fields):
+    return parse_spec(
+        {"kind": kind, "inputs": inputs if isinstance(inputs, dict) else [*inputs], **fields}
+    )
+
+
+def stream(spec, columns, size=1):
+    """Each model on the way, with how many rows it has learned, `size` rows a request."""
+    model, rows = spec.build(), rows_of(spec, columns)
+    for start in range(0, len(rows), size):
+        # Selecting drops the levels and classes that these rows do not use, as a request would.
+        model = model.learn(rows.select(np.arange(len(rows)) // size == start // size))
+        yield min(start + size, len(rows)), model

@@ -4,6 +4,7 @@ import json
 import os
 from pathlib import Path
 
+import pandas as pd
 import pytest
 
 ROOT = Path(__file__).parents[2]
@@ -26,3 +27,7 @@ def reference_table(name):
 
 def reference_answers(name):
     return json.loads(shared_file(f"reference/{name}.json").read_text())
+
+
+def reference_frame(name):
+    return pd.read_csv(shared_file(f"reference/{name}.csv"))

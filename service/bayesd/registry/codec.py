@@ -77,10 +77,6 @@ def _from_tree(tree: Any, shape: Any, arrays: memoryview) -> Any:
         return None
     if origin in (types.UnionType, typing.Union):
         return _from_tree(tree, arguments[0], arrays)
-    if origin is np.ndarray:
-        count = math.prod(tree["shape"])
-        flat = np.frombuffer(arrays, _ARRAY_TYPES[tree["type"]], count, tree["offset"])
-        return flat.reshape(tree["shape"])
     if origin is dict:
         return {key: _from_tree(each, arguments[1], arrays) for key, each in tree}
     if origin is tuple:
@@ -89,6 +85,11 @@ def _from_tree(tree: Any, shape: Any, arrays: memoryview) -> Any:
         # A field that was added since takes its default.
         hints = _fields(shape)
         return shape(**{name: _from_tree(each, hints[name], arrays) for name, each in tree.items()})
+    # Told by the tree, since what an array's type hint is differs between NumPy versions.
+    if isinstance(tree, dict):
+        count = math.prod(tree["shape"])
+        flat = np.frombuffer(arrays, _ARRAY_TYPES[tree["type"]], count, tree["offset"])
+        return flat.reshape(tree["shape"])
     return tree
 
 

@@ -12,7 +12,7 @@ from bayesd.api.dependencies import CurrentModel, RawBody
 from bayesd.api.openapi import gives, problems, takes
 from bayesd.api.requests import Observation, ObserveOptions, PosteriorOptions, beside_x
 from bayesd.api.routes.questions import posterior_of
-from bayesd.errors import BayesdError
+from bayesd.errors import BayesdError, Conflict
 from bayesd.registry.history import Change
 from bayesd.registry.upload import Upload
 from bayesd.spec.base import validate
@@ -58,7 +58,9 @@ async def observe(
     try:
         return answers.respond(answers.observed(await upload.run(records)))
     except BayesdError as error:
-        error.accepted = upload.accepted if options.stream else None
+        # While another attempt is in flight, only that one knows how many rows stand.
+        if options.stream and not isinstance(error, Conflict):
+            error.accepted = upload.accepted
         raise
 
 

@@ -170,5 +170,7 @@ def _freeze(
     earlier = state.frozen
     return Frozen(
         quadratic if earlier is None else earlier.log_likelihood.plus(quadratic),
-        with_excess(None if earlier is None else earlier.excess, dispersion, design, outcomes, weights),
+        with_excess(
+            None if earlier is None else earlier.excess, dispersion, design, outcomes, weights
+        ),
     )
