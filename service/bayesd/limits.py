@@ -8,6 +8,10 @@ LARGEST_COUNT = 2**53
 
 TERMS = 2_500
 CLASSES = 500
+GROUPS = 1_000_000
+GROUP_CELLS = 10_000_000
+"""Groups times classes, in a Dirichlet model."""
+
 WINDOW_ROWS = 5_000_000
 WINDOW_CELLS = 25_000_000
 BODY_BYTES = 64 * 2**20

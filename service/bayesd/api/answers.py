@@ -137,11 +137,37 @@ class Posterior(Answer):
     warnings: list[Notice]
 
 
+class Group(Answer):
+    x: dict[str, str | None]
+    """Its level of each input. Null where the value was missing."""
+    rows: int
+    parameters: dict[str, ByClass]
+    """Of its posterior, named as in `prior`."""
+    mean: ByClass
+    """Of its success probability, class probabilities, rate or mean."""
+    variance: ByClass
+    probability_best: Quantity = None
+    """That this parameter is the largest among the groups. Absent for Dirichlet models."""
+
+
+class GroupPosterior(Answer):
+    """For the conjugate kinds."""
+
+    version: int
+    rows: int
+    groups: list[Group]
+    """In order of first appearance."""
+    classes: list[str] = []
+    """For Dirichlet models."""
+    log_evidence: Quantity
+    warnings: list[Notice]
+
+
 class Sample(Answer):
     version: int
     draws: list[list[float | dict[str, float]]]
     terms: list[str] = []
-    """For draws of the weights."""
+    """For draws of the weights, or of every group."""
     warnings: list[Notice]
 
 
@@ -225,7 +251,11 @@ def _plain(result: Any) -> Json:
         value = getattr(result, field.name)
         if isinstance(value, np.ndarray):
             answer[field.name] = np.ascontiguousarray(value)
-        elif value is not None and field.name != "caveats":
+        elif value is None or field.name == "caveats":
+            continue
+        elif isinstance(value, tuple) and value and is_dataclass(value[0]):
+            answer[field.name] = list(map(_plain, value))
+        else:
             answer[field.name] = _plain(value) if is_dataclass(value) else value
     return answer
 
@@ -233,6 +263,8 @@ def _plain(result: Any) -> Json:
 def _is_finite(value: Any) -> bool:
     if isinstance(value, dict):
         return all(map(_is_finite, value.values()))
+    if isinstance(value, list):
+        return all(map(_is_finite, value))
     if isinstance(value, np.ndarray):
         return bool(np.isfinite(value).all())
     return not isinstance(value, float) or math.isfinite(value)

@@ -9,6 +9,10 @@ from scipy import special
 
 from bayesd import limits
 from bayesd.core.arrays import Indices, Vector, quietly
+from bayesd.core.continuous import log_gamma_cdf, logit_beta_cdf
+
+# A CDF that equals the probability must reach it, whichever way it was rounded.
+_ROUNDING = 1 - 1e-14
 
 
 class Counts(ABC):
@@ -22,6 +26,10 @@ class Counts(ABC):
     def guess(self, probability: float) -> Vector:
         """Roughly each row's quantile, to start the search from. NaN where it is undefined."""
 
+    def survival(self, count: Vector, rows: Indices) -> Vector:
+        """P(Y > count). Worth overriding where a far tail can keep its digits."""
+        return 1 - self.cdf(count, rows)
+
     @quietly
     def probability_above(self, threshold: float) -> Vector:
         defined = ~np.isnan(self.guess(0.5))
@@ -29,7 +37,7 @@ class Counts(ABC):
         if threshold >= 0:
             rows = np.flatnonzero(defined)
             count = np.full(len(rows), float(min(math.floor(threshold), limits.LARGEST_NUMBER)))
-            above[rows] = np.clip(1 - self.cdf(count, rows), 0.0, 1.0)
+            above[rows] = np.clip(self.survival(count, rows), 0.0, 1.0)
         return above
 
     @quietly
@@ -39,7 +47,7 @@ class Counts(ABC):
         below, reached = np.full(len(probe), -1.0), np.where(np.isnan(probe), np.nan, np.inf)
         rows, stride = np.flatnonzero(~np.isnan(probe)), 1.0
         while len(rows):
-            enough = self.cdf(probe[rows], rows) >= probability
+            enough = self.cdf(probe[rows], rows) >= probability * _ROUNDING
             reached[rows[enough]], below[rows[~enough]] = probe[rows[enough]], probe[rows[~enough]]
             rows = rows[(reached[rows] - below[rows] > 1) & (below[rows] < limits.LARGEST_COUNT)]
             # Stride out from the guess until the quantile is enclosed, then halve.
@@ -62,6 +70,10 @@ class NegativeBinomial(Counts):
     def cdf(self, count: Vector, rows: Indices) -> Vector:
         return negative_binomial_cdf(count, self.mean[rows], self.excess[rows])
 
+    def survival(self, count: Vector, rows: Indices) -> Vector:
+        return _negative_binomial_tail(count, self.mean[rows], self.excess[rows], upper=True)
+
+    @quietly
     def guess(self, probability: float) -> Vector:
         # Wilson and Hilferty: the cube root of a gamma variable is nearly normal.
         ninth = (self.mean + self.excess) / self.mean**2 / 9
@@ -69,16 +81,28 @@ class NegativeBinomial(Counts):
         return np.where(np.isnan(self.mean), np.nan, np.nan_to_num(cubed))
 
     @property
+    @quietly
     def mode(self) -> Vector:
         lowered = self.mean - self.excess / np.where(self.mean > 0, self.mean, 1.0)
         return np.floor(np.maximum(lowered, 0.0))
 
 
 def negative_binomial_cdf(count: Vector, mean: Vector, excess: Vector) -> Vector:
+    """P(Y ≤ k) = I_p(r, k + 1), where r = mean²/excess and p/(1 − p) = mean/excess."""
+    return _negative_binomial_tail(count, mean, excess, upper=False)
+
+
+@quietly
+def _negative_binomial_tail(count: Vector, mean: Vector, excess: Vector, *, upper: bool) -> Vector:
     count, mean, excess = np.broadcast_arrays(count, mean, excess)
-    spread = excess > 1e-9 * mean
-    cdf = np.empty(mean.shape)
-    cdf[~spread] = special.gammaincc(count[~spread] + 1, mean[~spread])
-    count, mean, excess = count[spread], mean[spread], excess[spread]
-    cdf[spread] = special.betainc(mean * (mean / excess), count + 1, mean / (mean + excess))
-    return cdf
+    spread = (excess > 1e-15 * mean) & (mean > 0)
+    tail = np.empty(mean.shape)
+    if not spread.all():
+        tail[~spread] = log_gamma_cdf(count[~spread] + 1, np.log(mean[~spread]), upper=not upper)
+    if spread.any():
+        odds, steps = mean[spread] / excess[spread], count[spread] + 1
+        shape, z = np.maximum(mean[spread] * odds, 1e-300), np.log(np.maximum(odds, 1e-300))
+        tail[spread] = (
+            logit_beta_cdf(steps, shape, -z) if upper else logit_beta_cdf(shape, steps, z)
+        )
+    return tail

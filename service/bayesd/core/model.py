@@ -68,6 +68,29 @@ class WeightSummary:
     caveats: tuple[Caveat, ...] = ()
 
 
+ByClass = float | dict[str, float]
+
+
+@dataclass(frozen=True)
+class Group:
+    """The posterior of one combination of levels. `mean` and `variance` are its parameter's."""
+
+    x: dict[str, str | None]
+    rows: int
+    parameters: dict[str, ByClass]
+    mean: ByClass
+    variance: ByClass
+    probability_best: float | None = None
+
+
+@dataclass(frozen=True)
+class GroupSummary:
+    groups: tuple[Group, ...]
+    log_evidence: float
+    classes: tuple[str, ...] | None = None
+    caveats: tuple[Caveat, ...] = ()
+
+
 @dataclass(frozen=True)
 class Estimator:
     method: Literal["ml", "map", "ridge", "lasso"]
@@ -132,6 +155,6 @@ class Model(Protocol):
     def sample(self, count: int, random: np.random.Generator, at: Inputs | None = None) -> Draws:
         """Draws of the weights, or of the mean function jointly `at` some rows."""
 
-    def summarise(self, *, covariance: bool = False) -> WeightSummary: ...
+    def summarise(self, *, covariance: bool = False) -> WeightSummary | GroupSummary: ...
 
     def estimate(self, estimator: Estimator) -> Estimate: ...

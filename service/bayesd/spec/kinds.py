@@ -5,6 +5,12 @@ from typing import Annotated, Any
 from pydantic import Tag, TypeAdapter
 
 from bayesd.spec.base import branch_on, one_of, tag, validate
+from bayesd.spec.conjugate import (
+    BetaBinomialSpec,
+    DirichletMultinomialSpec,
+    GammaPoissonSpec,
+    NormalInverseGammaSpec,
+)
 from bayesd.spec.glm import LogisticSpec, PoissonSpec, SoftmaxSpec
 from bayesd.spec.linear import LinearSpec
 
@@ -12,9 +18,23 @@ Spec = Annotated[
     Annotated[LinearSpec, Tag(tag("linear"))]
     | Annotated[LogisticSpec, Tag(tag("logistic"))]
     | Annotated[SoftmaxSpec, Tag(tag("softmax"))]
-    | Annotated[PoissonSpec, Tag(tag("poisson"))],
+    | Annotated[PoissonSpec, Tag(tag("poisson"))]
+    | Annotated[BetaBinomialSpec, Tag(tag("beta_binomial"))]
+    | Annotated[DirichletMultinomialSpec, Tag(tag("dirichlet_multinomial"))]
+    | Annotated[GammaPoissonSpec, Tag(tag("gamma_poisson"))]
+    | Annotated[NormalInverseGammaSpec, Tag(tag("normal_inverse_gamma"))],
     branch_on("kind"),
-    one_of("kind", "linear", "logistic", "softmax", "poisson"),
+    one_of(
+        "kind",
+        "linear",
+        "logistic",
+        "softmax",
+        "poisson",
+        "beta_binomial",
+        "dirichlet_multinomial",
+        "gamma_poisson",
+        "normal_inverse_gamma",
+    ),
 ]
 
 _ADAPTER: TypeAdapter[Spec] = TypeAdapter(Spec)

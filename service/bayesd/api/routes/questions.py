@@ -73,7 +73,7 @@ async def predict(
     return await compute(head.model.cost(inputs) + sampling + _WRITING_A_NUMBER * numbers, answer)
 
 
-@router.get("/{name}/posterior", response_model=answers.Posterior)
+@router.get("/{name}/posterior", response_model=answers.Posterior | answers.GroupPosterior)
 async def read_posterior(
     model: CurrentModel, options: Annotated[PosteriorOptions, Query()]
 ) -> Response:

@@ -1,0 +1,279 @@
+"""One exact posterior for each combination of levels, from any conjugate family."""
+
+import math
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+
+import numpy as np
+
+from bayesd import limits
+from bayesd.core.arrays import Indices, Mask, Matrix, Vector, quietly
+from bayesd.core.best import probability_best
+from bayesd.core.families.base import Belief, Family
+from bayesd.core.groups import GroupTable, grouped, levels_of, split_keys
+from bayesd.core.model import (
+    ByClass,
+    Caveat,
+    Draws,
+    Estimate,
+    Estimator,
+    Group,
+    GroupSummary,
+    Method,
+    Prediction,
+)
+from bayesd.core.rows import Inputs, Rows
+from bayesd.errors import BadInput, TooLarge, Unanswerable, listing
+
+_MEND = "Observe more rows, or create the model with a more informative prior."
+
+
+@dataclass(frozen=True)
+class ConjugateState:
+    keys: str
+    """End to end: one string is stored and read back far faster than a tuple for each group."""
+    numbers: Matrix
+    """For each group, its count of rows and then its family's statistics."""
+    classes: tuple[str, ...] | None
+    rows: int
+    log_constant: float
+
+
+@dataclass(frozen=True)
+class ConjugateModel:
+    names: tuple[str, ...]
+    """Of the inputs, which are all categories."""
+    family: Family
+    table: GroupTable = field(default_factory=GroupTable)
+    rows: int = 0
+    log_constant: float = 0.0
+
+    wants_refit = False
+
+    @classmethod
+    def create(cls, names: Sequence[str], family: Family) -> "ConjugateModel":
+        # Without inputs, the one group there can be is known before any row.
+        keys = [] if names else [""]
+        return cls(tuple(names), family, GroupTable().written(keys, np.zeros((len(keys), 1))))
+
+    @cached_property
+    def state(self) -> ConjugateState:
+        keys, numbers = self.table.read_all(self._width)
+        classes = self.family.classes
+        return ConjugateState("".join(keys), numbers, classes, self.rows, self.log_constant)
+
+    def restore(self, state: ConjugateState) -> "ConjugateModel":
+        keys = split_keys(state.keys, len(self.names), len(state.numbers))
+        table = GroupTable().written(keys, state.numbers)
+        family = self.family.with_classes(state.classes)
+        return ConjugateModel(self.names, family, table, state.rows, state.log_constant)
+
+    def cost(self, inputs: Inputs | None = None) -> float:
+        if inputs is None:
+            return 1e6 * (len(self.table) + 10)
+        # A count's quantiles are searched for, which takes longest where the count can be large.
+        return (1e4 if inputs.size is None else 1e5) * len(inputs) * self._width
+
+    @property
+    def _width(self) -> int:
+        return 1 + self.family.width
+
+    # Learning
+
+    @quietly
+    def learn(self, rows: Rows) -> "ConjugateModel":
+        counted = rows.select(rows.weight > 0)
+        if not counted:
+            return replace(self, rows=self.rows + len(rows))
+        family, (keys, group) = self.family.grown(counted), grouped(counted.inputs)
+        _check_size(len(keys), family)
+        before, _ = self.table.read(keys, 1 + family.width)
+        after = np.column_stack(
+            [before[:, 0] + np.bincount(group), family.absorb(before[:, 1:], counted, group)]
+        )
+        log_constant = self.log_constant + family.log_constant(counted)
+        if not (np.isfinite(after).all() and math.isfinite(log_constant)):
+            raise BadInput(
+                "These rows overflow the model's arithmetic. Rescale the target or the weights."
+            )
+        table = self.table.written(keys, after)
+        _check_size(len(table), family)
+        return ConjugateModel(self.names, family, table, self.rows + len(rows), log_constant)
+
+    def refit(self, *, quick: bool = False) -> "ConjugateModel":
+        return self
+
+    # Answers
+
+    @quietly
+    def predict(self, inputs: Inputs, method: Method = "laplace") -> Prediction:
+        """The posterior is exact, so `mcmc` has nothing to add to `laplace`."""
+        self._check_answer(len(inputs), "The rows of x")
+        _, statistics, group, new = self._looked_up(inputs)
+        answer = self.family.plug_in if method == "map" else self.family.predict
+        prediction = answer(statistics[group], inputs.sizes)
+        found = [*prediction.caveats, *_about_new(new)]
+        if (unknown := _any(np.isnan(prediction.noise_variance))).any():
+            lacks = "a single mode" if method == "map" else "a finite variance"
+            detail = f"This group has too few rows, or rows too alike, to give {lacks}. {_MEND}"
+            found.append(Caveat("not_enough_rows", detail, unknown))
+        return replace(prediction, caveats=tuple(found))
+
+    @quietly
+    def sample(self, count: int, random: np.random.Generator, at: Inputs | None = None) -> Draws:
+        self._check_answer(
+            count * len(self.table if at is None else at),
+            "n times the groups" if at is None else "n times the rows of x",
+        )
+        if self.family.classes == ():
+            raise Unanswerable("No class has been seen. Observe a row, or declare the classes.")
+        if at is None:
+            keys, _, statistics = self._groups()
+            draws = self._drawn(keys, statistics, count, random)
+            return Draws(draws, self.family.classes, self._terms(keys))
+        keys, statistics, group, new = self._looked_up(at)
+        draws = self._drawn(keys, statistics, count, random)[:, group]
+        if at.size is not None:
+            draws *= at.size
+        return Draws(draws, self.family.classes, caveats=tuple(_about_new(new)))
+
+    def _drawn(
+        self, keys: list[str], statistics: Matrix, count: int, random: np.random.Generator
+    ) -> Matrix:
+        wide = ~self.family.belief(statistics).proper
+        if not wide.any():
+            draws = self.family.draw(statistics, count, random)
+            wide = _any(~np.isfinite(draws.sum(axis=0)))
+        if wide.any():
+            names = self._listing(keys, wide)
+            raise Unanswerable(f"The posterior is still too wide to draw from for {names}. {_MEND}")
+        return draws
+
+    @quietly
+    def summarise(self, *, covariance: bool = False) -> GroupSummary:
+        """Groups are independent, so there is no `covariance` to add."""
+        keys, rows, statistics = self._groups()
+        belief = self.family.belief(statistics)
+        parameters = zip(*map(self._by_class, belief.parameters.values()), strict=True)
+        groups = map(
+            Group,
+            (dict(zip(self.names, levels_of(key), strict=True)) for key in keys),
+            map(int, rows.tolist()),
+            (dict(zip(belief.parameters, each, strict=True)) for each in parameters),
+            self._by_class(belief.mean),
+            self._by_class(belief.variance),
+            _ranked(belief),
+        )
+        return GroupSummary(
+            tuple(groups),
+            self.log_constant + float(self.family.log_evidence(statistics[rows > 0]).sum()),
+            self.family.classes,
+            tuple(self._about_belief(keys, belief)),
+        )
+
+    def _about_belief(self, keys: list[str], belief: Belief) -> Iterator[Caveat]:
+        if not belief.proper.all():
+            names = self._listing(keys, ~belief.proper)
+            ranking = ", and probability_best leaves them out" if belief.cdf else ""
+            detail = f"These groups' posteriors are still improper{ranking}: {names}. {_MEND}"
+            yield Caveat("not_enough_rows", detail)
+        if (heavy := belief.proper & _any(np.isnan(belief.variance))).any():
+            detail = f"Too few rows for a finite variance in {self._listing(keys, heavy)}. {_MEND}"
+            yield Caveat("not_enough_rows", detail)
+
+    @quietly
+    def estimate(self, estimator: Estimator) -> Estimate:
+        if estimator.method not in ("ml", "map"):
+            raise Unanswerable(
+                f"This model has no weights for {estimator.method} to penalise. Ask for ml, or "
+                "for map, which the prior shrinks."
+            )
+        keys, _, statistics = self._groups()
+        if not statistics.size:
+            raise Unanswerable("There is nothing to estimate yet. Observe some rows.")
+        ml = estimator.method == "ml"
+        fit = (self.family.maximum_likelihood if ml else self.family.maximum_posterior)(statistics)
+        if (lacking := _any(~np.isfinite(fit.values))).any():
+            raise Unanswerable(
+                f"The {'likelihood' if ml else 'posterior'} has no single finite maximum for "
+                f"{self._listing(keys, lacking)}: too few rows, or rows too alike. Observe more."
+            )
+        terms = self._terms(keys)
+        if self.family.classes is not None:
+            terms = tuple(f"{name}/{term}" for name in self.family.classes for term in terms)
+        return Estimate(
+            terms,
+            fit.values.T.ravel(),
+            self.log_constant + float(fit.log_likelihood.sum()),
+            self.rows,
+            standard_errors=None if fit.standard_errors is None else fit.standard_errors.T.ravel(),
+        )
+
+    def _groups(self) -> tuple[list[str], Vector, Matrix]:
+        """Every group's key, count of rows and statistics."""
+        keys, numbers = self.table.read_all(self._width)
+        return keys, numbers[:, 0], numbers[:, 1:]
+
+    def _looked_up(self, inputs: Inputs) -> tuple[list[str], Matrix, Indices, Mask]:
+        """The keys and statistics of these rows' groups; each row's group, and if it is new."""
+        keys, group = grouped(inputs)
+        numbers, known = self.table.read(keys, self._width)
+        return keys, numbers[:, 1:], group, ~known[group]
+
+    def _terms(self, keys: Sequence[str]) -> tuple[str, ...]:
+        return tuple(
+            ":".join(
+                f"{name}.missing" if level is None else f"{name}={level}"
+                for name, level in zip(self.names, levels_of(key), strict=True)
+            )
+            or "all"
+            for key in keys
+        )
+
+    def _listing(self, keys: list[str], chosen: Mask) -> str:
+        return listing(self._terms([keys[at] for at in np.flatnonzero(chosen)]))
+
+    def _by_class(self, values: Vector) -> Sequence[ByClass]:
+        if (classes := self.family.classes) is None:
+            return list(values.tolist())
+        return [dict(zip(classes, row, strict=True)) for row in values.tolist()]
+
+    def _check_answer(self, size: int, what: str) -> None:
+        most = limits.DRAWN_VALUES // max(1, len(self.family.classes or ()))
+        if size > most:
+            raise TooLarge(f"{what} can be at most {most} for this model. Ask for fewer.")
+
+
+def _check_size(groups: int, family: Family) -> None:
+    most = min(limits.GROUPS, limits.GROUP_CELLS // family.width)
+    if groups > most:
+        raise TooLarge(
+            f"With these rows the model would pass its limit of {most} groups. Merge rare levels, "
+            "leave out an input, or split the groups among several models."
+        )
+
+
+def _ranked(belief: Belief) -> Sequence[float | None]:
+    proper = belief.proper
+    if belief.cdf is None:
+        return [None] * len(proper)
+    best = np.full(len(proper), np.nan)
+    if proper.sum() > 1:
+        parameters = np.column_stack([*belief.parameters.values()])
+        best[proper] = probability_best(parameters[proper], belief.cdf)
+    # A group whose only rivals are improper has not been shown to beat anything.
+    elif proper.all():
+        best[:] = 1.0
+    return list(best.tolist())
+
+
+def _about_new(rows: Mask) -> Iterator[Caveat]:
+    if rows.any():
+        detail = "This group has not been seen, so the answer is the prior's."
+        yield Caveat("new_category", detail, rows)
+
+
+def _any(flags: Mask) -> Mask:
+    """For each group, over its classes if there are any."""
+    return flags if flags.ndim == 1 else np.asarray(flags.any(axis=1))

@@ -1,0 +1,1 @@
+"""Conjugate pairs of a likelihood and a prior. `base` has the contract."""

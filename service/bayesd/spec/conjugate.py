@@ -1,0 +1,181 @@
+"""The specs of the four conjugate kinds."""
+
+from abc import abstractmethod
+from typing import Annotated, Any, Literal, Self
+
+from pydantic import BeforeValidator, Field, Tag, model_validator
+
+from bayesd.core.conjugate import ConjugateModel
+from bayesd.core.families.base import Family
+from bayesd.core.families.beta import BetaBinomial
+from bayesd.core.families.dirichlet import DirichletMultinomial
+from bayesd.core.families.gamma import GammaPoisson
+from bayesd.core.families.normal import NormalInverseGamma
+from bayesd.core.model import Model
+from bayesd.errors import quote
+from bayesd.spec.base import Document, Name, Number, Positive, branch, invalid, number_or_list, tag
+from bayesd.spec.glm import Classes
+from bayesd.spec.inputs import CategoryInput
+from bayesd.spec.model import ModelSpec
+from bayesd.tables.cells import Cells, NumberCells
+from bayesd.tables.outcomes import COUNT_CELLS, EXPOSURE_CELLS, ClassCells
+from bayesd.tables.schema import Check, Role
+
+_NotNegative = Annotated[Number, Field(ge=0)]
+
+
+def _or_auto(prior: type[Document]) -> BeforeValidator:
+    def resolve(value: Any) -> Any:
+        if isinstance(value, str) and value != "auto":
+            fields = ", ".join(map(quote, prior.model_fields))
+            raise invalid(f'{quote(value)} is not a prior here. Send "auto", or any of {fields}.')
+        return {} if value == "auto" else value
+
+    return BeforeValidator(resolve, json_schema_input_type=Literal["auto"] | prior)
+
+
+class _ConjugateSpec(ModelSpec):
+    @abstractmethod
+    def _family(self) -> Family: ...
+
+    def build(self) -> Model:
+        return ConjugateModel.create([each.name for each in self.inputs], self._family())
+
+    @model_validator(mode="after")
+    def _inputs_name_groups(self) -> Self:
+        for index, each in enumerate(self.inputs):
+            if not isinstance(each, CategoryInput):
+                raise invalid(
+                    f"{quote(each.name)} is a {each.type}, but a {self.kind} model takes only "
+                    'categories. Give it the type "category", or use a regression kind.',
+                    f"inputs[{index}].type",
+                )
+            if each.reference is not None:
+                detail = (
+                    "every level has its own posterior, so none is a reference. Leave this out."
+                )
+                raise invalid(detail, f"inputs[{index}].reference")
+        return self
+
+
+class BetaPrior(Document):
+    """The chance of success is beta. By default it is uniform."""
+
+    alpha: Positive = 1.0
+    beta: Positive = 1.0
+
+
+class BetaBinomialSpec(_ConjugateSpec):
+    """A chance of success for each group, from `y` successes in `trials`."""
+
+    kind: Literal["beta_binomial"]
+    trials: Name | None = None
+    """The table column that holds each row's number of trials, if any."""
+    prior: Annotated[BetaPrior, _or_auto(BetaPrior)] = BetaPrior()
+
+    def _family(self) -> Family:
+        return BetaBinomial(self.prior.alpha, self.prior.beta)
+
+    def _outcome_cells(self) -> dict[Role, Cells]:
+        return {"y": _SuccessCells("not negative", COUNT_CELLS.why, True), "trials": COUNT_CELLS}
+
+    def _checks(self) -> tuple[Check, ...]:
+        detail = "there are more successes than trials. Send the trials too: the default is 1."
+        return (lambda rows: [(None, rows.target > rows.inputs.sizes, detail)],)
+
+
+class _SuccessCells(NumberCells):
+    """A count, or the outcome of one trial as true or false."""
+
+    def read(self, cell: Any, text: bool) -> float:
+        if text and cell.lower() in ("true", "false"):
+            return float(cell.lower() == "true")
+        return float(cell) if isinstance(cell, bool) else super().read(cell, text)
+
+
+class DirichletPrior(Document):
+    """The classes' probabilities are Dirichlet. By default they are uniform."""
+
+    concentration: Annotated[
+        Annotated[Positive, Tag(tag("number"))] | Annotated[tuple[Positive, ...], Tag(tag("list"))],
+        branch(number_or_list, "a number or a list"),
+    ] = 1.0
+    """One number for every class, or one for each of `classes`."""
+
+
+class DirichletMultinomialSpec(_ConjugateSpec):
+    """The classes' probabilities for each group, from a class or an object of counts."""
+
+    kind: Literal["dirichlet_multinomial"]
+    classes: Classes | None = None
+    """The only classes allowed. Without it, classes are added as they appear."""
+    prior: Annotated[DirichletPrior, _or_auto(DirichletPrior)] = DirichletPrior()
+
+    def _family(self) -> Family:
+        return DirichletMultinomial(self.prior.concentration, self.classes or ())
+
+    def _outcome_cells(self) -> dict[Role, Cells]:
+        return {"y": ClassCells(self.classes, counts=True)}
+
+    @model_validator(mode="after")
+    def _prior_fits_the_classes(self) -> Self:
+        given = self.prior.concentration
+        if isinstance(given, tuple) and not (self.classes and len(given) == len(self.classes)):
+            detail = "a list needs classes, and one entry for each. Mend it, or send one number."
+            raise invalid(detail, "prior.concentration")
+        return self
+
+
+class GammaPrior(Document):
+    """The rate of events is gamma. The default is Jeffreys', which is free of units."""
+
+    shape: Positive = 0.5
+    rate: _NotNegative = 0.0
+    """In units of exposure. Zero makes the prior improper."""
+
+
+class GammaPoissonSpec(_ConjugateSpec):
+    """A rate for each group, from `y` events in `exposure`."""
+
+    kind: Literal["gamma_poisson"]
+    exposure: Name | None = None
+    """The table column that holds each row's exposure, if any."""
+    prior: Annotated[GammaPrior, _or_auto(GammaPrior)] = GammaPrior()
+
+    def _family(self) -> Family:
+        return GammaPoisson(self.prior.shape, self.prior.rate)
+
+    def _outcome_cells(self) -> dict[Role, Cells]:
+        return {"y": COUNT_CELLS, "exposure": EXPOSURE_CELLS}
+
+
+class NormalInverseGammaPrior(Document):
+    """μ is N(mean, σ²/count) and σ² is inverse-gamma. The default is 1/σ², free of units."""
+
+    mean: Number = 0.0
+    count: _NotNegative = 0.0
+    """How many rows `mean` is worth. Zero is flat."""
+    shape: Annotated[Number, Field(ge=-0.5)] = -0.5
+    scale: _NotNegative = 0.0
+
+    @model_validator(mode="after")
+    def _mean_has_weight(self) -> Self:
+        if self.mean and "count" not in self.model_fields_set:
+            raise invalid("it is missing. Say how many rows the mean is worth, such as 1.", "count")
+        return self
+
+
+class NormalInverseGammaSpec(_ConjugateSpec):
+    """A mean and a variance for each group."""
+
+    kind: Literal["normal_inverse_gamma"]
+    prior: Annotated[NormalInverseGammaPrior, _or_auto(NormalInverseGammaPrior)] = (
+        NormalInverseGammaPrior()
+    )
+
+    def _family(self) -> Family:
+        prior = self.prior
+        return NormalInverseGamma(prior.mean, prior.count, prior.shape, prior.scale)
+
+    def _outcome_cells(self) -> dict[Role, Cells]:
+        return {"y": NumberCells()}
