@@ -1,0 +1,63 @@
+"""What a conjugate model costs with 2 groups and with 10,000, without the server around it."""
+
+import time
+from collections.abc import Callable
+from functools import partial, reduce
+
+import numpy as np
+
+from bayesd.core.model import Model
+from bayesd.core.rows import Rows
+from bayesd.registry.history import Snapshot
+from bayesd.spec import Spec, parse_spec
+from bayesd.tables.shaped import read_shaped
+
+KINDS = ("beta_binomial", "dirichlet_multinomial", "gamma_poisson", "normal_inverse_gamma")
+SINGLE_ROWS = 1000
+BULK_ROWS = 200_000
+
+
+def rows_among(spec: Spec, groups: int, count: int, random: np.random.Generator) -> Rows:
+    x = random.integers(groups, size=(count, 1)).tolist()
+    return read_shaped(spec.row_schema(), x, {"y": random.integers(2, size=count).tolist()}).rows
+
+
+def seconds(work: Callable[[], object]) -> float:
+    """The least processor time of three runs."""
+    times = []
+    for _ in range(3):
+        began = time.process_time()
+        work()
+        times.append(time.process_time() - began)
+    return min(times)
+
+
+def measure(kind: str, groups: int) -> list[float]:
+    spec, random = parse_spec({"kind": kind, "inputs": {"g": "category"}}), np.random.default_rng(0)
+    rows = partial(rows_among, spec, groups, random=random)
+    bulk, singles = rows(BULK_ROWS), [rows(1) for _ in range(SINGLE_ROWS)]
+    model = spec.build().learn(bulk)
+
+    def one_by_one() -> Model:
+        return reduce(lambda before, row: before.learn(row), singles, model)
+
+    return [
+        1e6 * seconds(one_by_one) / SINGLE_ROWS,
+        1e6 * seconds(lambda: [model.predict(row.inputs) for row in singles]) / SINGLE_ROWS,
+        1e6 * seconds(lambda: model.learn(bulk)) / BULK_ROWS,
+        1e3 * seconds(lambda: Snapshot(model.learn(singles[0]), 1, 1).checkpoint()),
+        1e3 * seconds(model.summarise),
+    ]
+
+
+def main() -> None:
+    print("| Kind | Groups | Learn, µs | Predict, µs | Bulk, µs | Checkpoint, ms | Posterior, ms |")
+    print("|---" * 7 + "|")
+    for kind in KINDS:
+        for groups in (2, 10_000):
+            figures = " | ".join(f"{figure:.3g}" for figure in measure(kind, groups))
+            print(f"| `{kind}` | {groups:,} | {figures} |")
+
+
+if __name__ == "__main__":
+    main()
