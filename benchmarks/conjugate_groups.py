@@ -13,7 +13,9 @@ from bayesd.spec import Spec, parse_spec
 from bayesd.tables.shaped import read_shaped
 
 KINDS = ("beta_binomial", "dirichlet_multinomial", "gamma_poisson", "normal_inverse_gamma")
-SINGLE_ROWS = 1000
+GROUPS = (2, 10_000)
+ROUNDS = 12
+SINGLE_ROWS = 300
 BULK_ROWS = 200_000
 
 
@@ -23,16 +25,12 @@ def rows_among(spec: Spec, groups: int, count: int, random: np.random.Generator)
 
 
 def seconds(work: Callable[[], object]) -> float:
-    """The least processor time of three runs."""
-    times = []
-    for _ in range(3):
-        began = time.process_time()
-        work()
-        times.append(time.process_time() - began)
-    return min(times)
+    began = time.process_time()
+    work()
+    return time.process_time() - began
 
 
-def measure(kind: str, groups: int) -> list[float]:
+def stopwatch(kind: str, groups: int) -> Callable[[], list[float]]:
     spec, random = parse_spec({"kind": kind, "inputs": {"g": "category"}}), np.random.default_rng(0)
     rows = partial(rows_among, spec, groups, random=random)
     bulk, singles = rows(BULK_ROWS), [rows(1) for _ in range(SINGLE_ROWS)]
@@ -41,7 +39,7 @@ def measure(kind: str, groups: int) -> list[float]:
     def one_by_one() -> Model:
         return reduce(lambda before, row: before.learn(row), singles, model)
 
-    return [
+    return lambda: [
         1e6 * seconds(one_by_one) / SINGLE_ROWS,
         1e6 * seconds(lambda: [model.predict(row.inputs) for row in singles]) / SINGLE_ROWS,
         1e6 * seconds(lambda: model.learn(bulk)) / BULK_ROWS,
@@ -54,8 +52,11 @@ def main() -> None:
     print("| Kind | Groups | Learn, µs | Predict, µs | Bulk, µs | Checkpoint, ms | Posterior, ms |")
     print("|---" * 7 + "|")
     for kind in KINDS:
-        for groups in (2, 10_000):
-            figures = " | ".join(f"{figure:.3g}" for figure in measure(kind, groups))
+        # The sizes take turns, so that a busy spell on the machine falls on both.
+        watches = [stopwatch(kind, groups) for groups in GROUPS]
+        least = np.min([[watch() for watch in watches] for _ in range(ROUNDS)], axis=0)
+        for groups, times in zip(GROUPS, least, strict=True):
+            figures = " | ".join(f"{figure:.3g}" for figure in times)
             print(f"| `{kind}` | {groups:,} | {figures} |")
 
 

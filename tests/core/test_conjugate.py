@@ -205,6 +205,11 @@ def test_a_large_offset_costs_the_spread_no_digits():
     assert_allclose(fitted.summary.groups[0].parameters["scale"], 40, rtol=1e-4)
 
 
+def test_a_barely_proper_posterior_has_an_endless_interval():
+    answer = Fitted(NORMAL).learn("aa", [1, 2], weight=[0.5, 0.5001]).predict("a")
+    assert ends(answer["interval"]) == (-np.inf, np.inf)
+
+
 def test_improper_groups_say_so_and_are_not_ranked():
     fitted = Fitted(NORMAL).learn("aabccc", [1, 2, 9, 0.1, 0.1, 0.1])
     assert np.isnan([group.probability_best for group in fitted.summary.groups]).all()

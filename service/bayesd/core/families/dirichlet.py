@@ -58,7 +58,7 @@ class DirichletMultinomial(Family):
         entry = np.arange(len(row)) + (lengths.cumsum()[which] - lengths[which].cumsum())[row]
         cells = group[row] * self.width + columns[entry]
         added = np.bincount(cells, rows.weight[row] * counts[entry], statistics.size)
-        return statistics + np.asarray(added, np.float64).reshape(statistics.shape)
+        return np.asarray(statistics + added.reshape(statistics.shape), np.float64)
 
     def log_constant(self, rows: Rows) -> float:
         tallies, which = _tallies(rows)

@@ -29,8 +29,13 @@ class _StudentTs:
     def quantile(self, probability: float) -> Vector:
         if probability == 0.5:
             return self.location
-        found: Vector = self.location + self.scale * special.stdtrit(self.freedom, probability)
-        return found
+        t = special.stdtrit(self.freedom, probability)
+        # With almost no freedom the quantile overflows, and the library stops at a finite value.
+        tail = min(probability, 1 - probability)
+        short = special.stdtr(self.freedom, -np.abs(t)) > tail * (1 + 1e-6)
+        return self.location + self.scale * np.where(
+            short, math.copysign(math.inf, probability - 0.5), t
+        )
 
     @quietly
     def probability_above(self, threshold: float) -> Vector:
