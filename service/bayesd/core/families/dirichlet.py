@@ -58,7 +58,7 @@ class DirichletMultinomial(Family):
         entry = np.arange(len(row)) + (lengths.cumsum()[which] - lengths[which].cumsum())[row]
         cells = group[row] * self.width + columns[entry]
         added = np.bincount(cells, rows.weight[row] * counts[entry], statistics.size)
-        return np.asarray(statistics + added.reshape(statistics.shape), np.float64)
+        return statistics + added.reshape(statistics.shape)
 
     def log_constant(self, rows: Rows) -> float:
         tallies, which = _tallies(rows)
@@ -70,11 +70,12 @@ class DirichletMultinomial(Family):
 
     def log_evidence(self, statistics: Matrix) -> Vector:
         prior = self.posterior(np.zeros(self.width))
-        each: Vector = log_rising(prior, statistics).sum(axis=1)
-        return each - log_rising(float(prior.sum()), statistics.sum(axis=1))
+        whole = log_rising(float(prior.sum()), statistics.sum(axis=1))
+        found: Vector = log_rising(prior, statistics).sum(axis=1) - whole
+        return found
 
     def posterior(self, statistics: Matrix) -> Matrix:
-        return statistics + np.array(self.concentration)
+        return statistics + np.array(self.concentration, np.float64)
 
     def belief(self, statistics: Matrix) -> Belief:
         alpha = self.posterior(statistics)
