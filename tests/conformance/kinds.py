@@ -67,6 +67,15 @@ def counts(random, count):
     return {**columns, "hours": hours, "y": random.poisson(hours * rate)}
 
 
+def arms(random, count):
+    """Few groups and classes, so that a short stream holds them all."""
+    y = random.integers(3, size=count)
+    arm = np.array(["a", "b"])[random.integers(2, size=count)]
+    return {"arm": arm, "y": y, "size": y + random.integers(1, 5, count)}
+
+
+_ARMS = {"inputs": {"arm": "category"}}
+_NORMAL = {"kind": "normal_inverse_gamma", "prior": {"count": 1, "shape": 2, "scale": 1}}
 _NUMBERS = {"kind": "linear", "inputs": ["a", "b"]}
 _MIXED = {
     "kind": "linear",
@@ -107,4 +116,8 @@ CASES = [
     ),
     Case("softmax", _NUMBERS | {"kind": "softmax", "classes": [*"pqr"]}, three_classes, **_LAPLACE),
     Case("poisson", _MIXED | {"kind": "poisson", "exposure": "hours"}, counts, **_LAPLACE),
+    Case("beta", _ARMS | {"kind": "beta_binomial", "trials": "size"}, arms, exact=True),
+    Case("dirichlet", _ARMS | {"kind": "dirichlet_multinomial"}, arms, exact=True),
+    Case("gamma", _ARMS | {"kind": "gamma_poisson", "exposure": "size"}, arms, exact=True),
+    Case("normal", _ARMS | _NORMAL, arms, exact=True),
 ]

@@ -6,6 +6,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from pydantic import TypeAdapter
 
+from bayesd.core.model import GroupSummary
 from bayesd.registry import codec
 from bayesd.spec import Spec
 from tests.conformance.kinds import CASES
@@ -42,14 +43,29 @@ def stream(case, columns, batches, model=None):
 def answers(case, model):
     """What a client can see, with terms sorted because levels stand as they first appeared."""
     summary, prediction = model.summarise(covariance=True), model.predict(probes(case))
-    order = np.argsort(summary.terms)
+    by_class = np.argsort(prediction.classes) if prediction.classes else slice(None)
     return {
-        "mean": summary.mean[order],
-        "covariance": summary.covariance[np.ix_(order, order)],
+        **(of_groups if isinstance(summary, GroupSummary) else of_weights)(summary),
         "log evidence": summary.log_evidence,
-        "predicted mean": prediction.mean,
-        "model variance": prediction.model_variance,
-        "noise variance": prediction.noise_variance,
+        "predicted mean": prediction.mean[..., by_class],
+        "model variance": prediction.model_variance[..., by_class],
+        "noise variance": prediction.noise_variance[..., by_class],
+    }
+
+
+def of_weights(summary):
+    order = np.argsort(summary.terms)
+    return {"mean": summary.mean[order], "covariance": summary.covariance[np.ix_(order, order)]}
+
+
+def of_groups(summary):
+    def listed(value):
+        return [value[name] for name in sorted(value)] if summary.classes else value
+
+    groups = sorted(summary.groups, key=lambda group: repr(group.x))
+    return {
+        "mean": [listed(group.mean) for group in groups],
+        "variance": [listed(group.variance) for group in groups],
     }
 
 

@@ -69,7 +69,7 @@ class ConjugateModel:
         family = self.family.with_classes(state.classes)
         return ConjugateModel(self.names, family, table, state.rows, state.log_constant)
 
-    def cost(self, inputs: Inputs | None = None) -> float:
+    def cost(self, inputs: Inputs | None = None, *, learning: bool = False) -> float:
         if inputs is None:
             return 1e6 * (len(self.table) + 10)
         # A count's quantiles are searched for, which takes longest where the count can be large.

@@ -71,7 +71,7 @@ class LinearModel:
     def restore(self, state: LinearState) -> "LinearModel":
         return replace(self, features=self.features.with_levels(state.data.levels), state=state)
 
-    def cost(self, inputs: Inputs | None = None) -> float:
+    def cost(self, inputs: Inputs | None = None, *, learning: bool = False) -> float:
         rows, terms = 0, self.features.size
         if inputs is not None:
             rows, terms = len(inputs), self.features.extended(inputs).size

@@ -135,10 +135,10 @@ class Model(Protocol):
     def restore(self, state: Any) -> Self:
         """This model with another's `state`."""
 
-    def cost(self, inputs: Inputs | None = None) -> float:
-        """Roughly the most operations that a call about these rows can take.
+    def cost(self, inputs: Inputs | None = None, *, learning: bool = False) -> float:
+        """Roughly the most operations that it takes to predict these rows, or to learn them.
 
-        Without rows: a call about the whole model, such as a refit or an estimate.
+        Without rows: a call about the whole model, such as a refit or a checkpoint.
         """
 
     def learn(self, rows: Rows) -> Self: ...

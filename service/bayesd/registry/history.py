@@ -19,6 +19,7 @@ logger = logging.getLogger(__name__)
 _REPLAY_ENTRIES = 1000
 _REPLAY_BYTES = 8 * 2**20
 _REPLAY_SECONDS = 1.0
+_QUICK_CHECKPOINT_SECONDS = 0.02
 
 
 @dataclass(frozen=True)
@@ -63,7 +64,7 @@ class Backlog:
     entries: int = 0
     size: int = 0
     seconds: float = 0.0
-    checkpoint_size: int = 0
+    checkpoint_seconds: float = 0.0
 
     def plus(self, entries: list[Versioned], seconds: float) -> "Backlog":
         size = self.size + sum(len(entry.data) for entry in entries)
@@ -78,8 +79,8 @@ class Backlog:
             self.size / _REPLAY_BYTES,
             self.seconds / _REPLAY_SECONDS,
         )
-        # Large checkpoints are taken less often, or writing them would outweigh the log.
-        return share >= max(1.0, self.checkpoint_size / (2 * _REPLAY_BYTES))
+        # Slow checkpoints are taken less often, or writing them would outweigh the log.
+        return share >= max(1.0, self.checkpoint_seconds / _QUICK_CHECKPOINT_SECONDS)
 
 
 def stored_spec(record: ModelRecord) -> Spec:

@@ -5,7 +5,7 @@ import copy
 import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 from bayesd import limits
 from bayesd.errors import BayesdError, Busy, Conflict, NotFound, Unavailable, quote
@@ -50,6 +50,15 @@ class _Plan:
     head: Snapshot
     backlog: Backlog
     outcomes: list[Snapshot | Exception]
+
+    def with_checkpoint(self) -> "_Plan":
+        began = time.thread_time()
+        checkpoint = self.head.checkpoint()
+        backlog = Backlog(self.head.version, checkpoint_seconds=time.thread_time() - began)
+        commit = replace(
+            self.commit, checkpoint=checkpoint, sound_checkpoint=self.backlog.checkpoint
+        )
+        return replace(self, commit=commit, backlog=backlog)
 
 
 class LiveModel:
@@ -139,8 +148,11 @@ class LiveModel:
 
     async def _commit(self, jobs: list[_Job]) -> list[Snapshot | Exception]:
         model = self.head.model
-        cost = model.cost() + sum(model.cost(job.change.inputs) for job in jobs)
-        plan = await compute(cost, lambda: self._plan(jobs))
+        refits = any(job.change.refit for job in jobs)
+        cost = sum(model.cost(job.change.inputs, learning=True) for job in jobs if job.change.rows)
+        plan = await compute(cost + refits * model.cost(), lambda: self._plan(jobs))
+        if plan.commit.entries and (refits or plan.backlog.is_long):
+            plan = await compute(model.cost(), plan.with_checkpoint)
         needed = plan.commit.entries or plan.commit.receipts
         if needed and not await self._committer.commit(plan.commit):
             self._on_outdated(self)
@@ -174,19 +186,6 @@ class LiveModel:
                 receipts.append(Receipt(key, after.version, after.rows, progress))
             outcomes.append(head := after)
 
+        commit = Commit(self.id, self.head.version, head.version, head.rows, entries, receipts)
         backlog = self._backlog.plus(entries, time.thread_time() - began)
-        checkpoint = None
-        if entries and (backlog.is_long or any(job.change.refit for job in jobs)):
-            checkpoint = head.checkpoint()
-            backlog = Backlog(head.version, checkpoint_size=len(checkpoint.data))
-        commit = Commit(
-            model_id=self.id,
-            expected_version=self.head.version,
-            version=head.version,
-            rows=head.rows,
-            entries=entries,
-            receipts=receipts,
-            checkpoint=checkpoint,
-            sound_checkpoint=self._backlog.checkpoint,
-        )
         return _Plan(commit, head, backlog, outcomes)

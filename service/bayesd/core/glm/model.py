@@ -68,13 +68,13 @@ class GlmModel:
         likelihood = self.structure.likelihood.including(state.seen.classes)
         return GlmModel(Structure(features, likelihood, self.structure.prior), self.window, state)
 
-    def cost(self, inputs: Inputs | None = None) -> float:
+    def cost(self, inputs: Inputs | None = None, *, learning: bool = False) -> float:
         if inputs is None:
             size = self.structure.size
             return float(len(self.state.window) * (size**2 + 1500) + 3 * size**3)
         width = max(self.structure.likelihood.width, 1)
         size = width * self.structure.features.extended(inputs).size
-        return float(width * (len(inputs) + 10) * (size**2 + 50_000))
+        return float(width * (len(inputs) + 10) * (size**2 + 50_000)) + learning * self.cost()
 
     # Learning
 

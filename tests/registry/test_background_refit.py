@@ -1,0 +1,98 @@
+"""A large refit runs beside the writer, catches up, and is stored as a checkpoint."""
+
+import asyncio
+import threading
+
+import numpy as np
+import pytest
+
+from bayesd.core.glm import model as glm
+from bayesd.registry import codec
+from bayesd.registry.history import Change
+from bayesd.registry.registry import Registry
+from bayesd.store.sqlite import SqliteStore
+from tests.support.models import fit, rows_of, spec_of, take
+
+SPEC = spec_of("logistic", "a", prior={"std": 3})
+_random = np.random.default_rng(0)
+_a = _random.normal(size=400)
+COLUMNS = {"a": _a, "y": 2 * _a + _random.logistic(size=400) > 0}
+
+
+@pytest.fixture
+def gate(monkeypatch):
+    """Makes every small update's refit a background one, which waits until the gate opens."""
+    opened, entered, refit = threading.Event(), threading.Event(), glm.GlmModel.refit
+
+    def gated(self, *, quick=False):
+        if quick and threading.current_thread() is not threading.main_thread():
+            entered.set()
+            assert opened.wait(60)
+        return refit(self, quick=quick)
+
+    monkeypatch.setattr(glm, "_INLINE_REFIT", 0)
+    monkeypatch.setattr(glm.GlmModel, "refit", gated)
+    monkeypatch.setattr("bayesd.registry.compute._INLINE_OPERATIONS", np.inf)
+    opened.entered = entered
+    yield opened
+    opened.set()
+
+
+async def with_a_refit_under_way(directory, gate):
+    """A model that has learned 340 rows, the last 20 while its refit waits."""
+    registry = Registry(SqliteStore(directory))
+    await registry.create("m", SPEC)
+    live = await registry.get("m")
+    for start, stop in ((0, 300), (300, 320), (320, 330), (330, 340)):
+        await live.apply(Change(rows_of(SPEC, take(COLUMNS, range(start, stop)))))
+        if stop == 320:
+            assert await asyncio.to_thread(gate.entered.wait, 60)
+    assert (live.head.version, live.head.model.state.tuning.rows) == (4, 300)
+    return registry, live
+
+
+async def reloaded(registry, directory):
+    await registry.close()
+    again = Registry(SqliteStore(directory))
+    head = (await again.get("m")).head
+    await again.close()
+    return head
+
+
+def test_rows_keep_flowing_and_the_result_catches_up_and_survives_a_restart(tmp_path, gate):
+    async def scenario():
+        registry, live = await with_a_refit_under_way(tmp_path, gate)
+        gate.set()
+        await live.refitter._task
+        return live.head, await reloaded(registry, tmp_path)
+
+    head, restarted = asyncio.run(scenario())
+    assert (head.version, head.rows, head.model.state.tuning.rows) == (5, 340, 320)
+    found, batch = head.model.summarise(), fit(SPEC, take(COLUMNS, range(340))).refit().summarise()
+    assert len(head.model.state.window) == 340
+    np.testing.assert_allclose(found.mean, batch.mean, atol=0.01 * batch.std.min())
+    assert codec.encode(restarted.model.state) == codec.encode(head.model.state)
+
+
+def test_a_refit_that_was_asked_for_is_not_undone_by_an_older_one(tmp_path, gate):
+    async def scenario():
+        registry, live = await with_a_refit_under_way(tmp_path, gate)
+        asked = await live.apply(Change(refit=True))
+        gate.set()
+        await live.refitter._task
+        await registry.close()
+        return asked, live.head
+
+    asked, head = asyncio.run(scenario())
+    assert head is asked
+
+
+def test_stopping_in_the_middle_loses_no_row_and_the_refit_is_still_due(tmp_path, gate):
+    async def scenario():
+        registry, _ = await with_a_refit_under_way(tmp_path, gate)
+        head = await reloaded(registry, tmp_path)
+        gate.set()
+        return head
+
+    head = asyncio.run(scenario())
+    assert (head.version, len(head.model.state.window), head.model.wants_refit) == (4, 340, True)
