@@ -21,11 +21,11 @@ COLUMNS = {"a": _a, "y": 2 * _a + _random.logistic(size=400) > 0}
 
 @pytest.fixture
 def gate(monkeypatch):
-    """Makes every small update's refit a background one, which waits until the gate opens."""
+    """Sends small updates' refits to the background, where the first waits for the gate."""
     opened, entered, refit = threading.Event(), threading.Event(), glm.GlmModel.refit
 
     def gated(self, *, quick=False):
-        if quick and threading.current_thread() is not threading.main_thread():
+        if threading.current_thread() is not threading.main_thread() and not entered.is_set():
             entered.set()
             assert opened.wait(60)
         return refit(self, quick=quick)

@@ -2,8 +2,8 @@
 
     "BAYD" | format (u16) | CRC-32 of the rest (u32) | length of the JSON (u32) | JSON | arrays
 
-The JSON mirrors a tree of dataclasses, field by field. An array stands in it as its type, its shape
-and its offset after the JSON. Numbers are little-endian. Nothing stored is ever executed.
+The JSON mirrors a tree of dataclasses, field by field. An array stands in it as its type, shape,
+order and offset after the JSON. Numbers are little-endian. Nothing stored is ever executed.
 """
 
 import dataclasses
@@ -14,7 +14,7 @@ import types
 import typing
 import zlib
 from functools import cache
-from typing import Any, TypeVar
+from typing import Any, Literal, TypeVar
 
 import numpy as np
 
@@ -59,9 +59,11 @@ def decode(data: bytes, shape: type[T]) -> T:
 def _to_tree(value: Any, arrays: bytearray) -> Any:
     if isinstance(value, np.ndarray):
         kind, offset = value.dtype.kind, len(arrays)
-        arrays += value.astype(_ARRAY_TYPES[kind], copy=False).tobytes()
+        # BLAS rounds differently by memory order, and a restart should not change a digit.
+        order: Literal["C", "F"] = "F" if np.isfortran(value) else "C"
+        arrays += value.astype(_ARRAY_TYPES[kind], copy=False).tobytes(order)
         arrays += bytes(-len(arrays) % 8)
-        return {"type": kind, "shape": value.shape, "offset": offset}
+        return {"type": kind, "shape": value.shape, "order": order, "offset": offset}
     if dataclasses.is_dataclass(value):
         return {name: _to_tree(getattr(value, name), arrays) for name in value.__dataclass_fields__}
     if isinstance(value, dict):
@@ -89,7 +91,7 @@ def _from_tree(tree: Any, shape: Any, arrays: memoryview) -> Any:
     if isinstance(tree, dict):
         count = math.prod(tree["shape"])
         flat = np.frombuffer(arrays, _ARRAY_TYPES[tree["type"]], count, tree["offset"])
-        return flat.reshape(tree["shape"])
+        return flat.reshape(tree["shape"], order=tree["order"])
     return tree
 
 
