@@ -6,7 +6,7 @@ import pytest
 
 from tests.support.shared import SHARED, shared_file
 
-AREAS = {"linear", "glm"}
+AREAS = {"linear", "glm", "gp"}
 
 
 def case_names():

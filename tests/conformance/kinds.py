@@ -17,6 +17,8 @@ class Case:
     exact: bool
     """Whether order and batching never matter. If they do, a refit must make up for them."""
     tolerance_after_refit: float = 1e-5
+    weights_are_copies: bool = True
+    """Not where the noise of a function is learned: true copies would prove that there is none."""
 
     @property
     def spec(self):
@@ -97,6 +99,12 @@ _FULL = {
     "prior": {"mean": [1, 0, -1], "covariance": [[4, 1, 0], [1, 2, 0.5], [0, 0.5, 1]]},
     "noise": {"std": 0.5},
 }
+_GP = {
+    "kind": "gp",
+    "inputs": {"a": "number", "zone": "category", "at": "timestamp"},
+    "budget": 180,
+}
+_FIXED = {"kernel": {"type": "matern32", "lengthscale": 1, "variance": 4}, "mean": 0}
 _LAPLACE = {"exact": False, "tolerance_after_refit": 1e-6}
 
 CASES = [
@@ -116,6 +124,9 @@ CASES = [
     ),
     Case("softmax", _NUMBERS | {"kind": "softmax", "classes": [*"pqr"]}, three_classes, **_LAPLACE),
     Case("poisson", _MIXED | {"kind": "poisson", "exposure": "hours"}, counts, **_LAPLACE),
+    Case("gp-known", _GP | _FIXED | {"noise": {"std": 0.5}}, mixed, exact=True),
+    Case("gp-auto", _GP, mixed, exact=False, tolerance_after_refit=1e-3, weights_are_copies=False),
+    Case("gp-logistic", _GP | _FIXED | {"likelihood": "logistic"}, two_classes, **_LAPLACE),
     Case("beta", _ARMS | {"kind": "beta_binomial", "trials": "size"}, arms, exact=True),
     Case("dirichlet", _ARMS | {"kind": "dirichlet_multinomial"}, arms, exact=True),
     Case("gamma", _ARMS | {"kind": "gamma_poisson", "exposure": "size"}, arms, exact=True),

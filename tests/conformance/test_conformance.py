@@ -6,7 +6,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from pydantic import TypeAdapter
 
-from bayesd.core.model import GroupSummary
+from bayesd.core.model import FunctionSummary, GroupSummary, WeightSummary
 from bayesd.registry import codec
 from bayesd.spec import Spec
 from tests.conformance.kinds import CASES
@@ -45,7 +45,7 @@ def answers(case, model):
     summary, prediction = model.summarise(covariance=True), model.predict(probes(case))
     by_class = np.argsort(prediction.classes) if prediction.classes else slice(None)
     return {
-        **(of_groups if isinstance(summary, GroupSummary) else of_weights)(summary),
+        **PARAMETERS[type(summary)](summary),
         "log evidence": summary.log_evidence,
         "predicted mean": prediction.mean[..., by_class],
         "model variance": prediction.model_variance[..., by_class],
@@ -67,6 +67,13 @@ def of_groups(summary):
         "mean": [listed(group.mean) for group in groups],
         "variance": [listed(group.variance) for group in groups],
     }
+
+
+PARAMETERS = {
+    WeightSummary: of_weights,
+    GroupSummary: of_groups,
+    FunctionSummary: lambda summary: {"mean": summary.mean},
+}
 
 
 def assert_agree(case, model, other, tolerance):
@@ -111,7 +118,7 @@ def test_a_second_refit_changes_nothing(case):
     assert model.refit() is model
 
 
-@over(CASES)
+@over([case for case in CASES if case.weights_are_copies])
 @few
 @given(seeds, st.lists(st.integers(0, 4), min_size=ROWS, max_size=ROWS))
 def test_weight_k_is_k_copies(case, seed, weights):
@@ -167,7 +174,9 @@ def test_state_stops_growing(case):
     model = fit(case.spec, generate(case, count=500))
     later = model.learn(rows_of(case.spec, generate(case, seed=1, count=3000)))
     # Counts and sums are stored as text, so may gain a few digits.
-    assert len(codec.encode(later.state)) <= len(codec.encode(model.state)) + 128
+    allowed = len(codec.encode(model.state)) + 128
+    # A Gaussian process swings between three quarters of its budget and all of it.
+    assert len(codec.encode(later.state)) <= allowed * (1.8 if "budget" in case.document else 1)
 
 
 @over(CASES)
@@ -183,8 +192,11 @@ def test_a_restored_model_goes_on_learning_bit_for_bit(case, seed, cut):
     assert_agree(case, restored, model, 1e-12)
 
 
-@over(CASES)
-@pytest.mark.parametrize("of_functions", [False, True])
+@pytest.mark.parametrize(
+    ("case", "of_functions"),
+    [(case, True) for case in CASES] + [(c, False) for c in CASES if c.document["kind"] != "gp"],
+    ids=lambda value: getattr(value, "name", value),
+)
 def test_the_same_seed_gives_the_same_draws(case, of_functions):
     model, at = fit(case.spec, generate(case)), probes(case) if of_functions else None
     first, again, other = (model.sample(5, np.random.default_rng(s), at).draws for s in (1, 1, 2))

@@ -163,6 +163,31 @@ class GroupPosterior(Answer):
     warnings: list[Notice]
 
 
+class FunctionPosterior(Answer):
+    """For Gaussian processes."""
+
+    version: int
+    rows: int
+    kernel: dict[str, Any]
+    """As learned, written as a spec that fixes every hyperparameter."""
+    mean: float
+    """The latent function's prior mean."""
+    noise: Noise | None = None
+    log_evidence: Quantity
+    points: int
+    exact: bool
+    """Whether every row is still kept."""
+    classes: list[str] = []
+    dual: list[Quantity | list[Quantity]] = []
+    """The latent mean is `mean` + Σ dualᵢ·k(xᵢ, x). For softmax, each is a list by class."""
+    dual_inputs: list[dict[str, float | str | None]] = []
+    """The xᵢ."""
+    warnings: list[Notice]
+
+
+AnyPosterior = Posterior | GroupPosterior | FunctionPosterior
+
+
 class Sample(Answer):
     version: int
     draws: list[list[float | dict[str, float]]]

@@ -91,6 +91,8 @@ class SampleRequest(Document):
     n: Annotated[Integer, Field(ge=1)] = 1
     seed: Annotated[Integer, Field(ge=0)] | None = None
     """The same seed at the same version gives the same draws."""
+    prior: Flag = False
+    """Draw from the model as it was before any row."""
     x: RowsField = None
 
 
@@ -119,6 +121,8 @@ class EstimateRequest(Document):
 class PosteriorOptions(Document):
     covariance: bool = False
     """Include the weights' covariance matrix."""
+    dual: bool = False
+    """Include a Gaussian process's dual weights."""
 
 
 class PageOptions(Document):

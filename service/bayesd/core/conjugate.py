@@ -151,7 +151,7 @@ class ConjugateModel:
         return draws
 
     @quietly
-    def summarise(self, *, covariance: bool = False) -> GroupSummary:
+    def summarise(self, *, covariance: bool = False, dual: bool = False) -> GroupSummary:
         """Groups are independent, so there is no `covariance` to add."""
         keys, rows, statistics = self._groups()
         belief = self.family.belief(statistics)

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from functools import cache
+from functools import cache, lru_cache
 
 import numpy as np
 from scipy import special
@@ -97,8 +97,31 @@ class _Quantiles:
         return self.function(probability)
 
 
+def jointly_normal(
+    rows: int, width: int, size: int, describe: Callable[[slice], tuple[Matrix, Matrix]]
+) -> Sampled:
+    """The latent values of classes, by fixed quasi-random draws.
+
+    For a block of rows, `describe` gives the means, and for each row a `width` × `size` matrix S
+    whose SSᵀ is the covariance.
+    """
+    shocks = _quasi_normal(max(width - 1, 1))
+
+    @lru_cache(maxsize=1)
+    def draw(start: int, stop: int) -> Matrix:
+        mean, roots = describe(slice(start, stop))
+        # Only the differences between classes matter, so the draws are spent on those.
+        roots = roots - roots.sum(axis=1, keepdims=True) / max(width, 1)
+        axes, lengths, _ = np.linalg.svd(np.nan_to_num(roots), full_matrices=False)
+        main = (axes * lengths[:, None, :])[:, :, : shocks.shape[1]]
+        spread: Matrix = (main @ shocks[:, : main.shape[2]].T).transpose(2, 0, 1)
+        return mean + spread
+
+    return Sampled(rows, width * (len(shocks) + size), lambda block: draw(block.start, block.stop))
+
+
 @cache
-def quasi_normal(dimensions: int) -> Matrix:
+def _quasi_normal(dimensions: int) -> Matrix:
     """Fixed, evenly spread normal draws, whose mean and covariance are exact."""
     primes = [
         n for n in range(2, 10 * dimensions + 2) if all(n % k for k in range(2, int(n**0.5) + 1))

@@ -241,7 +241,7 @@ class LinearModel:
         return Draws(values, caveats=tuple(found))
 
     @quietly
-    def summarise(self, *, covariance: bool = False) -> WeightSummary:
+    def summarise(self, *, covariance: bool = False, dual: bool = False) -> WeightSummary:
         identity, solution, noise = np.eye(self.features.size), self._solution, self._noise
         factor = self._weights.std * math.sqrt(variance_factor(self._weights.freedom))
         whitened = factor * solution.whiten(identity)

@@ -95,6 +95,24 @@ class GroupSummary:
 
 
 @dataclass(frozen=True)
+class FunctionSummary:
+    kernel: dict[str, Any]
+    mean: float
+    noise: NoiseSummary | None
+    log_evidence: float
+    points: int
+    exact: bool
+    classes: tuple[str, ...] | None = None
+    dual: Matrix | None = None
+    """One for each of `dual_inputs`; with `classes`, a row of them."""
+    dual_inputs: list[dict[str, float | str | None]] | None = None
+    caveats: tuple[Caveat, ...] = ()
+
+
+Summary = WeightSummary | GroupSummary | FunctionSummary
+
+
+@dataclass(frozen=True)
 class Estimator:
     method: Literal["ml", "map", "ridge", "lasso"]
     penalty: float = 0.0
@@ -158,6 +176,7 @@ class Model(Protocol):
     def sample(self, count: int, random: np.random.Generator, at: Inputs | None = None) -> Draws:
         """Draws of the weights, or of the mean function jointly `at` some rows."""
 
-    def summarise(self, *, covariance: bool = False) -> WeightSummary | GroupSummary: ...
+    def summarise(self, *, covariance: bool = False, dual: bool = False) -> Summary:
+        """Each option adds what it names, for the kinds that have such a thing."""
 
     def estimate(self, estimator: Estimator) -> Estimate: ...

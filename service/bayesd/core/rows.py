@@ -1,12 +1,13 @@
 """Typed rows, as every model takes them."""
 
+import math
 from collections.abc import Hashable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import TypeVar
 
 import numpy as np
 
-from bayesd.core.arrays import Mask, Matrix, Vector
+from bayesd.core.arrays import Indices, Mask, Matrix, Vector
 
 Levels = dict[int, tuple[str, ...]]
 """The level names of each category input, by its position."""
@@ -38,7 +39,20 @@ class Inputs:
     def sizes(self) -> Vector:
         return np.ones(len(self)) if self.size is None else self.size
 
-    def select(self, keep: Mask) -> "Inputs":
+    def records(self, names: Sequence[str]) -> list[dict[str, float | str | None]]:
+        """Each row by input name, as a client would send it."""
+
+        def cell(column: int, value: float) -> float | str | None:
+            if math.isnan(value):
+                return None
+            return self.levels[column][int(value)] if column in self.levels else value
+
+        return [
+            {name: cell(at, row[at]) for at, name in enumerate(names)}
+            for row in self.values.tolist()
+        ]
+
+    def select(self, keep: Mask | Indices) -> "Inputs":
         """The kept rows, with only the levels that they use, in order of appearance."""
         values, levels = self.values[keep], {}
         for column, names in self.levels.items():

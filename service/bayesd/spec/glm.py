@@ -44,14 +44,14 @@ def _two_classes(pair: tuple[Any, ...]) -> tuple[Any, ...]:
     return pair
 
 
-_AnyLabel = Annotated[Any, WithJsonSchema({"type": ["string", "number", "boolean"]})]
+AnyLabel = Annotated[Any, WithJsonSchema({"type": ["string", "number", "boolean"]})]
 
 
 class LogisticSpec(_GlmSpec):
     """Bayesian logistic regression, for two classes."""
 
     kind: Literal["logistic"]
-    classes: Annotated[tuple[_AnyLabel, ...], AfterValidator(_two_classes)] | None = None
+    classes: Annotated[tuple[AnyLabel, ...], AfterValidator(_two_classes)] | None = None
     """[negative, positive]. Without it, y is 0 or 1, -1 or 1, or false or true."""
 
     def _likelihood(self) -> Likelihood:

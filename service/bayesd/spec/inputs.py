@@ -17,6 +17,7 @@ from bayesd.tables.cells import (
     Cells,
     LabelCells,
     NumberCells,
+    TextCells,
     TimestampCells,
     label,
 )
@@ -112,6 +113,19 @@ class CategoryInput(_Input):
         return Category(self.name, self.levels or (), self.reference, self.optional)
 
 
+class TextInput(_Input):
+    """Free text, for a Gaussian process with the spectrum kernel."""
+
+    type: Literal["text"]
+
+    def column(self) -> Column:
+        return self._column(TextCells())
+
+    def encoder(self, expansions: tuple[bases.Basis, ...]) -> Encoder:
+        detail = f"{quote(self.name)} is text, which only kind gp takes. Use that, or a category."
+        raise invalid(detail, "inputs")
+
+
 def _utc_text(value: Any) -> str:
     try:
         seconds = TimestampCells().read(value, text=False)
@@ -154,9 +168,10 @@ Input = Annotated[
     Annotated[NumberInput, Tag(tag("number"))]
     | Annotated[BooleanInput, Tag(tag("boolean"))]
     | Annotated[CategoryInput, Tag(tag("category"))]
-    | Annotated[TimestampInput, Tag(tag("timestamp"))],
+    | Annotated[TimestampInput, Tag(tag("timestamp"))]
+    | Annotated[TextInput, Tag(tag("text"))],
     branch_on("type"),
-    one_of("type", "number", "boolean", "category", "timestamp"),
+    one_of("type", "number", "boolean", "category", "timestamp", "text"),
 ]
 
 
@@ -178,7 +193,7 @@ def _as_list(value: Any) -> Any:
     return [{"type": "number", **each} if isinstance(each, dict) else each for each in named]
 
 
-_TypeName = Literal["number", "boolean", "category", "timestamp"]
+_TypeName = Literal["number", "boolean", "category", "timestamp", "text"]
 
 InputList = Annotated[
     tuple[Input, ...],

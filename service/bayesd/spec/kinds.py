@@ -12,6 +12,7 @@ from bayesd.spec.conjugate import (
     NormalInverseGammaSpec,
 )
 from bayesd.spec.glm import LogisticSpec, PoissonSpec, SoftmaxSpec
+from bayesd.spec.gp import GpSpec
 from bayesd.spec.linear import LinearSpec
 
 Spec = Annotated[
@@ -19,6 +20,7 @@ Spec = Annotated[
     | Annotated[LogisticSpec, Tag(tag("logistic"))]
     | Annotated[SoftmaxSpec, Tag(tag("softmax"))]
     | Annotated[PoissonSpec, Tag(tag("poisson"))]
+    | Annotated[GpSpec, Tag(tag("gp"))]
     | Annotated[BetaBinomialSpec, Tag(tag("beta_binomial"))]
     | Annotated[DirichletMultinomialSpec, Tag(tag("dirichlet_multinomial"))]
     | Annotated[GammaPoissonSpec, Tag(tag("gamma_poisson"))]
@@ -30,6 +32,7 @@ Spec = Annotated[
         "logistic",
         "softmax",
         "poisson",
+        "gp",
         "beta_binomial",
         "dirichlet_multinomial",
         "gamma_poisson",

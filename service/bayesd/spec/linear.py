@@ -23,6 +23,12 @@ class LinearTarget(Target):
     transform: Literal["log"] | None = None
     """With `log`, the model is linear in log y, and still answers in the target's own units."""
 
+    def cells(self) -> Cells:
+        return _POSITIVE if self.transform else NumberCells()
+
+    def build(self) -> targets.Transform:
+        return targets.Log() if self.transform else targets.Identity()
+
 
 class LinearSpec(RegressionSpec):
     """Bayesian linear regression."""
@@ -34,10 +40,9 @@ class LinearSpec(RegressionSpec):
     noise: NoiseSpec = "auto"
 
     def build(self) -> Model:
-        transform = targets.Log() if self.target.transform else targets.Identity()
         return LinearModel.create(
-            self.features(), build_prior(self.prior), build_noise(self.noise), transform
+            self.features(), build_prior(self.prior), build_noise(self.noise), self.target.build()
         )
 
     def _outcome_cells(self) -> dict[Role, Cells]:
-        return {"y": _POSITIVE if self.target.transform else NumberCells()}
+        return {"y": self.target.cells()}

@@ -157,6 +157,18 @@ def _is_whole(number: Any) -> Any:
     return (number % 1 == 0) & (number <= limits.LARGEST_COUNT)
 
 
+@dataclass(frozen=True)
+class TextCells(LabelCells):
+    """Held like levels, but neither folded nor as short."""
+
+    def read(self, cell: Any, text: bool) -> str:
+        if not isinstance(cell, str):
+            raise BadCell(f"{quote(cell)} is not text. Put it in quotes.")
+        if len(cell) > limits.TEXT_LENGTH:
+            raise BadCell(f"the text is longer than {limits.TEXT_LENGTH} characters. Shorten it.")
+        return cell
+
+
 def label(cell: Any) -> str:
     """The name of a level, the same in every format: 1, 1.0, "1", "1.0" and " 1" are one."""
     if isinstance(cell, bool):

@@ -64,7 +64,7 @@ async def observe(
         raise
 
 
-@router.post("/{name}/refit", response_model=answers.Posterior | answers.GroupPosterior)
+@router.post("/{name}/refit", response_model=answers.AnyPosterior)
 async def refit(model: CurrentModel, options: Annotated[PosteriorOptions, Query()]) -> Response:
     """Tune the model to all its rows now. It does this by itself as rows grow."""
     return await posterior_of(await model.apply(Change(refit=True)), options)

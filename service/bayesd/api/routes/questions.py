@@ -74,7 +74,7 @@ async def predict(
     return await compute(head.model.cost(inputs) + sampling + _WRITING_A_NUMBER * numbers, answer)
 
 
-@router.get("/{name}/posterior", response_model=answers.Posterior | answers.GroupPosterior)
+@router.get("/{name}/posterior", response_model=answers.AnyPosterior)
 async def read_posterior(
     model: CurrentModel, options: Annotated[PosteriorOptions, Query()]
 ) -> Response:
@@ -101,7 +101,7 @@ async def sample(model: CurrentModel, body: RawBody) -> Response:
     cost = request.n * head.model.cost(at) + _WRITING_A_NUMBER * numbers
 
     def answer() -> Response:
-        draws = head.model.sample(request.n, random, at)
+        draws = (model.spec.build() if request.prior else head.model).sample(request.n, random, at)
         return answers.respond({"version": head.version, **answers.drawn(draws)})
 
     return await compute(cost, answer)
@@ -126,7 +126,7 @@ async def estimate(model: CurrentModel, body: RawBody) -> Response:
 
 async def posterior_of(head: Snapshot, options: PosteriorOptions) -> Response:
     def answer() -> Response:
-        return _report(head, head.model.summarise(covariance=options.covariance), rows=head.rows)
+        return _report(head, head.model.summarise(**options.model_dump()), rows=head.rows)
 
     return await compute(head.model.cost(), answer)
 

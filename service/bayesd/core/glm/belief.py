@@ -1,7 +1,7 @@
 """What a fitted model believes about its weights, and about the latent values of rows."""
 
 from dataclasses import dataclass
-from functools import cached_property, lru_cache
+from functools import cached_property
 
 import numpy as np
 
@@ -10,7 +10,7 @@ from bayesd.core.gaussian import Gaussian
 from bayesd.core.glm.refit import Batch
 from bayesd.core.glm.state import GlmState
 from bayesd.core.glm.structure import FLAT_STD, Structure
-from bayesd.core.latent import Latent, Normal, Sampled, quasi_normal
+from bayesd.core.latent import Latent, Normal, Sampled, jointly_normal
 from bayesd.core.rows import Inputs
 from bayesd.core.solution import solve
 from bayesd.core.solvers.hamiltonian import Chains, hamiltonian
@@ -110,20 +110,10 @@ class Belief:
 
     def _jointly(self, inputs: Inputs) -> Sampled:
         width, size = self.structure.likelihood.width, self.structure.size
-        # Only the differences between classes matter, so the draws are spent on those.
-        shocks = quasi_normal(max(width - 1, 1))[:, : width - 1 if width else 0]
 
-        @lru_cache(maxsize=1)
-        def draw(start: int, stop: int) -> Matrix:
-            design = self.at(inputs[start:stop])
-            count = len(design.design)
-            whitened = self.whiten(design.dense()).T.reshape(count, width, size)
-            whitened -= whitened.sum(axis=1, keepdims=True) / max(width, 1)
-            axes, lengths, _ = np.linalg.svd(whitened, full_matrices=False)
-            roots = (axes * lengths[:, None, :])[:, :, : shocks.shape[1]]
-            spread: Matrix = (roots @ shocks[:, : roots.shape[2]].T).transpose(2, 0, 1)
-            return design.apply(self.state.fit.posterior.mean) + spread
+        def describe(block: slice) -> tuple[Matrix, Matrix]:
+            design = self.at(inputs[block])
+            roots = self.whiten(design.dense()).T.reshape(len(design.design), width, size)
+            return design.apply(self.state.fit.posterior.mean), roots
 
-        return Sampled(
-            len(inputs), width * (len(shocks) + size), lambda block: draw(block.start, block.stop)
-        )
+        return jointly_normal(len(inputs), width, size, describe)

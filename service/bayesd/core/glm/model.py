@@ -226,7 +226,7 @@ class GlmModel:
         return Draws(values if classes else values[..., 0], classes, caveats=found)
 
     @quietly
-    def summarise(self, *, covariance: bool = False) -> WeightSummary:
+    def summarise(self, *, covariance: bool = False, dual: bool = False) -> WeightSummary:
         belief, fit, names = self._belief, self.state.fit, self.structure.names
         whitened = belief.whiten(belief.raw_weights)
         found = [*self._about_rows(), *caveats.about_held_terms(self.structure.features, fit.held)]

@@ -12,22 +12,18 @@ from bayesd.core.glm.state import Fit, Frozen, GlmState
 from bayesd.core.glm.structure import Structure
 from bayesd.core.model import Dispersion
 from bayesd.core.rows import Rows
-from bayesd.core.solution import solve
-from bayesd.core.solvers.maps import Dense, SharedDesign
-from bayesd.core.solvers.newton import newton
-from bayesd.core.solvers.problem import Coordinates, Outcomes, Problem
+from bayesd.core.solvers.conditioning import condition
+from bayesd.core.solvers.maps import SharedDesign
+from bayesd.core.solvers.problem import Outcomes
 
 _TOLERANCE = 1e-4
-# Past this, the latent value is the difference of numbers too large to give it any digits.
-_LARGEST_LATENT_STD = 1e9
 
 
 def absorb(structure: Structure, state: GlmState, rows: Rows) -> Fit | None:
     """Each row becomes a Gaussian site, at the new mode. None if that mode cannot be found."""
     fit, outcomes = state.fit, structure.outcomes(rows)
     design = structure.map(structure.features.design(rows.inputs), state.seen.origin, fit.held)
-    few = len(rows) * design.width <= structure.size
-    step = (_in_latent_space if few else _in_weight_space)(fit.posterior, design, outcomes)
+    step = condition(fit.posterior, design, outcomes, _TOLERANCE)
     if step is None:
         return None
     posterior, height = step
@@ -35,40 +31,6 @@ def absorb(structure: Structure, state: GlmState, rows: Rows) -> Fit | None:
     log_evidence = fit.log_evidence + height + shrinkage + structure.log_constant(outcomes)
     excess = with_excess(fit.excess, state.tuning.dispersion, design, outcomes, posterior.mean)
     return Fit(posterior, fit.held, log_evidence, excess) if math.isfinite(log_evidence) else None
-
-
-def _in_latent_space(
-    prior: Gaussian, design: SharedDesign, outcomes: Outcomes
-) -> tuple[Gaussian, float] | None:
-    """A few rows move the weights in only a few directions, so this takes O(d²) for each."""
-    whitened = prior.whiten(design.dense())
-    if not np.abs(whitened).max() < _LARGEST_LATENT_STD:
-        return None
-    directions, loadings = np.linalg.qr(whitened)
-    count = len(loadings)
-    problem = Problem(
-        Dense(loadings.T.reshape(-1, design.width, count)),
-        replace(outcomes, offset=outcomes.offset + design.apply(prior.mean)),
-        Gaussian(np.eye(count), np.zeros(count)),
-    )
-    found = newton(problem, problem.best_start(), _TOLERANCE)
-    if not found.converged:
-        return None
-    curvature = outcomes.loss.curvature(problem.latent(found.point))
-    root = design.absorb(prior.root, curvature, outcomes.weight)
-    mode = prior.mean + solve(prior.root, directions @ found.point)
-    return Gaussian(root, mode), problem.value(found.point)
-
-
-def _in_weight_space(
-    prior: Gaussian, design: SharedDesign, outcomes: Outcomes
-) -> tuple[Gaussian, float] | None:
-    coordinates = Coordinates.of(design, outcomes, prior)
-    problem = coordinates.problem(prior)
-    found = newton(problem, problem.best_start(), _TOLERANCE)
-    if not found.converged:
-        return None
-    return coordinates.laplace(problem, found.point), problem.value(found.point)
 
 
 def with_excess(

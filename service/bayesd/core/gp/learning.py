@@ -1,0 +1,123 @@
+"""How a Gaussian process takes rows: exactly while they fit its budget, then by thinning."""
+
+from dataclasses import dataclass, replace
+
+from bayesd import limits
+from bayesd.core.gp.exact import Exact
+from bayesd.core.gp.kernels import Kernel
+from bayesd.core.gp.process import Process
+from bayesd.core.gp.projected import Projected
+from bayesd.core.gp.state import SAMPLE_ROWS, GpState, Sample
+from bayesd.core.gp.tuning import Tuner
+from bayesd.core.likelihoods import Likelihood
+from bayesd.core.rows import Rows
+
+_INLINE_ROWS = 150
+# Laplace's evidence takes a mode and a factorisation for every class at every turn.
+_THOROUGH_LATENT_VALUES = 1000
+_QUICK_LATENT_VALUES = 900
+
+
+@dataclass(frozen=True)
+class Learner:
+    kernel: Kernel
+    likelihood: Likelihood | None
+    tuner: Tuner
+    budget: int
+
+    def process(self, state: GpState) -> Process:
+        likelihood = self.likelihood and self.likelihood.including(state.classes)
+        return Process(self.kernel, likelihood, state.hyper)
+
+    def capacity(self, state: GpState) -> int:
+        """Each class has its own weight for every point."""
+        width = self.process(state).width
+        return self.budget if width < 2 else min(self.budget, limits.TERMS // width)
+
+    def can_improve(self, state: GpState) -> bool:
+        return self.tuner.learns or (self.likelihood is not None and state.sample is None)
+
+    def is_due(self, state: GpState, more: int = 0) -> bool:
+        """Each time the rows grow by a quarter; by an eighth while they are few."""
+        growth = 1.125 if state.fitted_at < _INLINE_ROWS else 1.25
+        grown = state.seen + more >= max(growth * state.fitted_at, 1)
+        return grown and self.can_improve(state)
+
+    def refits_inline(self, state: GpState, more: int) -> bool:
+        """While that is cheap, or no dearer than the request, or when nobody else has done it."""
+        overdue = state.seen + more >= 2 * state.fitted_at
+        small = state.seen < _INLINE_ROWS or 4 * more >= state.seen
+        return self.is_due(state, more) and (small or overdue)
+
+    def learn(self, state: GpState, rows: Rows) -> GpState:
+        width = self.process(state).width
+        classes = tuple(dict.fromkeys([*state.classes, *(t.classes[0] for t in rows.tallies)]))
+        refit = self.refits_inline(state, len(rows))
+        state = replace(state, classes=classes, seen=state.seen + len(rows))
+        if state.projected is not None and self.process(state).width != width:
+            state = replace(
+                state, projected=state.projected.with_classes(self.process(state).width)
+            )
+            # Every kept row is evidence against the new class.
+            refit = refit or state.sample is None
+        if state.sample is not None:
+            state = replace(state, sample=state.sample.plus(rows))
+            return self._stream(self.refit(state, quick=True) if refit else state, rows)
+
+        everything = Rows.concatenate([state.rows or rows[:0], rows])
+        capacity = self.capacity(state)
+        if len(everything) > capacity:
+            state = replace(state, rows=None, exact=None, sample=Sample.of(everything))
+            state = self._tuned(state, quick=True) if refit else state
+            first = Projected.of(self.process(state), everything[:capacity])
+            return self._stream(replace(state, projected=first), everything[capacity:])
+        if refit or state.rows is None:
+            state = replace(state, rows=everything)
+            return self.refit(state, quick=True) if refit else self._rebuilt(state)
+        process = self.process(state)
+        return replace(
+            state,
+            rows=everything,
+            exact=state.exact and state.exact.absorb(process, state.rows.inputs, rows),
+            projected=state.projected and state.projected.absorb(process, rows, capacity),
+        )
+
+    def refit(self, state: GpState, *, quick: bool) -> GpState:
+        tuned = self._tuned(state, quick=quick)
+        if state.sample is None:
+            return self._rebuilt(tuned)
+        assert state.projected is not None
+        return replace(
+            tuned, projected=state.projected.retuned(self.process(state), self.process(tuned))
+        )
+
+    def _tuned(self, state: GpState, *, quick: bool) -> GpState:
+        process, hyper = self.process(state), state.hyper
+        if self.tuner.learns:
+            size = SAMPLE_ROWS if quick else state.seen
+            if self.likelihood is not None:
+                values = _QUICK_LATENT_VALUES if quick else _THOROUGH_LATENT_VALUES
+                size = min(size, max(values // process.width, 16))
+            sample = state.sample if state.rows is None else Sample.of(state.rows, size)
+            assert sample is not None
+            hyper = self.tuner.tune(process, sample.cut_to(size).rows, quick=quick)
+        return replace(state, hyper=hyper, fitted_at=state.seen, thorough=not quick)
+
+    def _rebuilt(self, state: GpState) -> GpState:
+        assert state.rows is not None
+        if self.likelihood is None:
+            return replace(state, exact=Exact().absorb(self.process(state), None, state.rows))
+        return replace(state, projected=Projected.of(self.process(state), state.rows))
+
+    def _stream(self, state: GpState, rows: Rows) -> GpState:
+        """Thins the points to three quarters of the budget whenever it is nearly used up."""
+        process, capacity, projected = self.process(state), self.capacity(state), state.projected
+        assert projected is not None
+        room = max(capacity // 4, 1)
+        while len(rows):
+            if capacity - len(projected.root) < min(len(rows), max(room // 2, 1)):
+                projected = projected.thinned(process.width, capacity - room)
+            count = min(capacity - len(projected.root), max(room, 256))
+            projected = projected.absorb(process, rows[:count], half_life=2 * capacity)
+            rows = rows[count:]
+        return replace(state, projected=projected)

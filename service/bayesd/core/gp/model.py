@@ -1,0 +1,172 @@
+"""The model itself: its checks and its answers."""
+
+import math
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+import numpy as np
+
+from bayesd import limits
+from bayesd.core import guards
+from bayesd.core.arrays import quietly
+from bayesd.core.distributions import StudentT
+from bayesd.core.gp.belief import Belief
+from bayesd.core.gp.learning import Learner
+from bayesd.core.gp.state import GpState
+from bayesd.core.model import (
+    Caveat,
+    Draws,
+    Estimate,
+    Estimator,
+    FunctionSummary,
+    Method,
+    NoiseSummary,
+    Prediction,
+)
+from bayesd.core.rows import Inputs, Rows
+from bayesd.core.targets import Transform
+from bayesd.errors import BadInput, Fault, TooLarge, Unanswerable, quote
+
+_ROWS_TO_TUNE = 5
+
+
+@dataclass(frozen=True)
+class GpModel:
+    learner: Learner
+    transform: Transform
+    names: tuple[str, ...]
+    """Of the inputs."""
+    state: GpState
+
+    @classmethod
+    def create(cls, learner: Learner, transform: Transform, names: tuple[str, ...]) -> "GpModel":
+        classes = (learner.likelihood and learner.likelihood.classes) or ()
+        return cls(learner, transform, names, GpState(learner.tuner.initial(), classes))
+
+    def restore(self, state: GpState) -> "GpModel":
+        return replace(self, state=state)
+
+    def cost(self, inputs: Inputs | None = None, *, learning: bool = False) -> float:
+        points = self._belief.points
+        size = 100 + (0 if points is None else len(points)) * self._belief.process.width
+        if inputs is None or (learning and self.learner.refits_inline(self.state, len(inputs))):
+            return 100.0 * size**3
+        return float(size * (size + len(inputs)) * len(inputs) * (10 if learning else 1))
+
+    @quietly
+    def learn(self, rows: Rows) -> "GpModel":
+        counted = rows.select(rows.weight > 0)
+        if not len(counted):
+            return replace(self)
+        classes = {*self.state.classes, *(tally.classes[0] for tally in counted.tallies)}
+        if len(classes) > limits.GP_CLASSES:
+            raise TooLarge(
+                f"A Gaussian process takes at most {limits.GP_CLASSES} classes. Group the rare "
+                "ones, or use kind softmax."
+            )
+        log_jacobian = float(counted.weight @ self.transform.log_slope(counted.target))
+        state = replace(self.state, log_jacobian=self.state.log_jacobian + log_jacobian)
+        transformed = replace(counted, target=self.transform.forward(counted.target))
+        return self._checked(lambda: self.learner.learn(state, transformed))
+
+    @property
+    def wants_refit(self) -> bool:
+        return self.learner.is_due(self.state)
+
+    @quietly
+    def refit(self, *, quick: bool = False) -> "GpModel":
+        state = self.state
+        settled = state.fitted_at == state.seen and (quick or state.thorough)
+        if settled or not self.learner.can_improve(state):
+            return self
+        return self._checked(lambda: self.learner.refit(state, quick=quick))
+
+    def _checked(self, compute: Callable[[], GpState]) -> "GpModel":
+        try:
+            state = compute()
+        except (np.linalg.LinAlgError, OverflowError) as error:
+            raise guards.overflow() from error
+        function = state.exact or state.projected
+        weights = () if state.projected is None else state.projected.posterior.mean
+        if function is None or not np.isfinite([function.log_evidence, *weights]).all():
+            raise guards.overflow()
+        return replace(self, state=state)
+
+    @cached_property
+    def _belief(self) -> Belief:
+        return Belief(self.learner.process(self.state), self.state)
+
+    @quietly
+    def predict(self, inputs: Inputs, method: Method = "laplace") -> Prediction:
+        belief, likelihood = self._belief, self._belief.process.likelihood
+        if likelihood is None:
+            normal = belief.normal(inputs, plug_in=method == "map")
+            latent = StudentT(normal.mean, normal.std, math.inf)
+            prediction = self.transform.predict(latent, self.state.hyper.noise_std, math.inf)
+        elif method == "mcmc" and (chains := belief.chains):
+            prediction = likelihood.predict(belief.under(chains, inputs), None)
+            prediction = replace(prediction, effective_sample_size=chains.effective_size)
+        else:
+            prediction = likelihood.predict(belief.latent(inputs, plug_in=method == "map"), None)
+        return replace(prediction, caveats=self._about_rows())
+
+    @quietly
+    def sample(self, count: int, random: np.random.Generator, at: Inputs | None = None) -> Draws:
+        process = self._belief.process
+        if at is None:
+            raise BadInput.of(
+                Fault("a function has no weights to draw. Send the rows to draw at.", "x")
+            )
+        if process.width == 0:
+            raise Unanswerable("No class has appeared yet. Observe a row, or declare the classes.")
+        points = 0 if self._belief.points is None else len(self._belief.points)
+        guards.check_draws(count, len(at), process.width * max(points, len(at)), process.width)
+        latent, likelihood = self._belief.draw(count, random, at), process.likelihood
+        if likelihood is None:
+            values = self.transform.mean_function(latent, process.hyper.noise_std)
+        else:
+            values = likelihood.mean(latent)
+        if not np.isfinite(values).all():
+            raise Unanswerable("The draws overflow at these rows. Ask nearer to the rows seen.")
+        classes = likelihood.classes if likelihood else None
+        return Draws(values if classes else values[..., 0], classes, caveats=self._about_rows())
+
+    @quietly
+    def summarise(self, *, covariance: bool = False, dual: bool = False) -> FunctionSummary:
+        state, belief = self.state, self._belief
+        function, likelihood, points = (
+            state.exact or state.projected,
+            belief.process.likelihood,
+            belief.points,
+        )
+        classes = likelihood.classes if likelihood else None
+        weights = belief.dual() if dual else None
+        return FunctionSummary(
+            kernel=self.learner.kernel.describe(state.hyper.theta),
+            mean=state.hyper.mean,
+            noise=None if likelihood else NoiseSummary(state.hyper.noise_std, None),
+            log_evidence=(function.log_evidence if function else 0.0) + state.log_jacobian,
+            points=0 if points is None else len(points),
+            exact=state.sample is None,
+            classes=classes,
+            dual=weights if weights is None or classes is not None else weights[:, 0],
+            dual_inputs=([] if points is None else points.records(self.names)) if dual else None,
+            caveats=self._about_rows(),
+        )
+
+    def estimate(self, estimator: Estimator) -> Estimate:
+        raise Unanswerable(
+            f"A Gaussian process has no weights for {quote(estimator.method)} to estimate. Ask "
+            "posterior?dual=true for its dual weights."
+        )
+
+    def _about_rows(self) -> tuple[Caveat, ...]:
+        likelihood = self._belief.process.likelihood
+        if likelihood and likelihood.classes is not None and len(likelihood.classes) < 2:
+            return (Caveat("not_enough_rows", "Fewer than two classes have appeared so far."),)
+        if self.learner.tuner.learns and self.state.seen < _ROWS_TO_TUNE:
+            return (
+                Caveat("not_enough_rows", "With so few rows, the hyperparameters are guesses."),
+            )
+        return ()

@@ -1,0 +1,54 @@
+"""What a Gaussian process keeps."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from bayesd.core.arrays import Indices
+from bayesd.core.gp.exact import Exact
+from bayesd.core.gp.process import Hyperparameters
+from bayesd.core.gp.projected import Projected
+from bayesd.core.rows import Rows
+
+SAMPLE_ROWS = 400
+
+
+@dataclass(frozen=True)
+class Sample:
+    """Rows to tune on: the latest, which show short scales, and others evenly spaced over all."""
+
+    rows: Rows
+    numbers: Indices
+
+    @classmethod
+    def of(cls, rows: Rows, size: int = SAMPLE_ROWS) -> "Sample":
+        return cls(rows, np.arange(len(rows))).cut_to(size)
+
+    def plus(self, rows: Rows) -> "Sample":
+        numbers = np.append(self.numbers, self.numbers[-1] + 1 + np.arange(len(rows)))
+        return Sample(Rows.concatenate([self.rows, rows]), numbers).cut_to(SAMPLE_ROWS)
+
+    def cut_to(self, size: int) -> "Sample":
+        keep, stride = np.ones(len(self.numbers), dtype=np.bool_), 1
+        while keep.sum() > size:
+            stride *= 2
+            keep = (self.numbers > self.numbers[-1] - size // 2) | (self.numbers % stride == 0)
+        return Sample(self.rows.select(keep), self.numbers[keep])
+
+
+@dataclass(frozen=True)
+class GpState:
+    """Within the budget it has `rows`, and past it a `sample`. Targets are already transformed."""
+
+    hyper: Hyperparameters
+    classes: tuple[str, ...] = ()
+    rows: Rows | None = None
+    sample: Sample | None = None
+    exact: Exact | None = None
+    """For regression within the budget."""
+    projected: Projected | None = None
+    """For everything else."""
+    seen: int = 0
+    fitted_at: int = 0
+    thorough: bool = True
+    log_jacobian: float = 0.0

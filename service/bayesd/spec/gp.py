@@ -1,0 +1,160 @@
+"""The spec of kind `gp`."""
+
+from datetime import datetime
+from typing import Annotated, Any, Literal, Self
+
+from pydantic import BeforeValidator, Field, Tag, model_validator
+
+from bayesd import limits
+from bayesd.core import bases
+from bayesd.core.gp import GpModel
+from bayesd.core.gp.learning import Learner
+from bayesd.core.gp.pairs import Axis
+from bayesd.core.gp.tuning import Tuner
+from bayesd.core.likelihoods import Bernoulli, Categorical, Likelihood, Poisson
+from bayesd.core.model import Model
+from bayesd.errors import quote
+from bayesd.spec.base import Document, Integer, Name, Number, branch, invalid, tag
+from bayesd.spec.glm import AnyLabel
+from bayesd.spec.inputs import CategoryInput, Input, TextInput, TimestampInput, level_name
+from bayesd.spec.kernels import (
+    Builder,
+    CombinedKernel,
+    HyperOrZero,
+    KernelSpec,
+    SpectrumKernel,
+    StationaryKernel,
+)
+from bayesd.spec.linear import LinearTarget
+from bayesd.spec.model import ModelSpec, named
+from bayesd.tables.cells import Cells
+from bayesd.tables.outcomes import COUNT_CELLS, EXPOSURE_CELLS, BinaryCells, ClassCells
+from bayesd.tables.schema import Role
+
+
+class GpNoise(Document):
+    """Noise whose std is fixed, or learned from a start. A std of 0 interpolates."""
+
+    std: HyperOrZero
+
+
+class GpSpec(ModelSpec):
+    """A Gaussian process."""
+
+    kind: Literal["gp"]
+    target: Annotated[
+        LinearTarget, BeforeValidator(named, json_schema_input_type=Name | LinearTarget)
+    ] = LinearTarget()
+    kernel: KernelSpec | None = None
+    """By default Matérn 5/2 with a lengthscale for each input, plus the spectrum kernel on text."""
+    likelihood: Literal["gaussian", "logistic", "softmax", "poisson"] = "gaussian"
+    mean: Number | None = None
+    """The latent function's prior mean. Learned if it is left out."""
+    noise: Annotated[
+        Annotated[Literal["auto"], Tag(tag("word"))] | Annotated[GpNoise, Tag(tag("std"))],
+        branch(lambda value: "word" if isinstance(value, str) else "std", '"auto" or an object'),
+    ] = "auto"
+    budget: Annotated[Integer, Field(ge=2, le=limits.GP_BUDGET)] = 2000
+    """The most points that the posterior keeps. Up to this many rows, it is exact."""
+    classes: (
+        Annotated[tuple[AnyLabel, ...], Field(min_length=2, max_length=limits.GP_CLASSES)] | None
+    ) = None
+    """As for kinds `logistic` and `softmax`."""
+    exposure: Name | None = None
+    """For `poisson`: the table column that holds each row's exposure, if any."""
+
+    def build(self) -> Model:
+        builder = Builder(
+            {each.name: _axis(each, position) for position, each in enumerate(self.inputs)},
+            {each.name: each.type for each in self.inputs},
+        )
+        noise = None if self.noise == "auto" else self.noise.std
+        builder.slot("noise", noise if self.likelihood == "gaussian" else 0.0)
+        assert self.kernel is not None
+        kernel = self.kernel.build(builder)
+        if len(builder.slots) > limits.GP_HYPERPARAMETERS:
+            detail = f"it has over {limits.GP_HYPERPARAMETERS} hyperparameters. Use fewer inputs."
+            raise invalid(detail, "kernel")
+        # A mean that all classes share changes no probability.
+        tuner = Tuner(tuple(builder.slots), 0.0 if self.likelihood == "softmax" else self.mean)
+        learner = Learner(kernel, self._likelihood(), tuner, self.budget)
+        return GpModel.create(learner, self.target.build(), tuple(builder.axes))
+
+    @property
+    def _class_names(self) -> tuple[str, ...] | None:
+        return tuple(map(level_name, self.classes)) if self.classes else None
+
+    def _likelihood(self) -> Likelihood | None:
+        return {
+            "gaussian": None,
+            "logistic": Bernoulli(self.classes) if self.classes else Bernoulli(),
+            "softmax": Categorical(self._class_names or ()),
+            "poisson": Poisson(learns_dispersion=False),
+        }[self.likelihood]
+
+    def _outcome_cells(self) -> dict[Role, Cells]:
+        by_likelihood: dict[str, dict[Role, Cells]] = {
+            "gaussian": {"y": self.target.cells()},
+            "logistic": {"y": BinaryCells(self._class_names)},
+            "softmax": {"y": ClassCells(self._class_names)},
+            "poisson": {"y": COUNT_CELLS, "exposure": EXPOSURE_CELLS},
+        }
+        return by_likelihood[self.likelihood]
+
+    @model_validator(mode="after")
+    def _fits_together(self) -> Self:
+        if not self.inputs:
+            raise invalid("a Gaussian process needs at least one. Name its inputs.", "inputs")
+        for each in self.inputs:
+            _check_input(each)
+        applies: dict[str, tuple[Any, tuple[str, ...]]] = {
+            "noise": (self.noise != "auto", ("gaussian",)),
+            "target.transform": (self.target.transform, ("gaussian",)),
+            "classes": (self.classes, ("logistic", "softmax")),
+            "exposure": (self.exposure, ("poisson",)),
+        }
+        for field, (given, likelihoods) in applies.items():
+            if given and self.likelihood not in likelihoods:
+                raise invalid(
+                    f"the {self.likelihood} likelihood has no use for it. Leave it out.", field
+                )
+        if (names := self._class_names) and (
+            len(set(names)) != len(names) or (self.likelihood == "logistic" and len(names) != 2)
+        ):
+            raise invalid(
+                "they must all differ, and logistic takes [negative, positive].", "classes"
+            )
+        if self.kernel is None:
+            # The stored spec must hold the default, which depends on the inputs.
+            object.__setattr__(self, "kernel", self._default_kernel())
+        self.build()
+        return self
+
+    def _default_kernel(self) -> KernelSpec:
+        texts = tuple(each.name for each in self.inputs if isinstance(each, TextInput))
+        others = tuple(each.name for each in self.inputs if each.name not in texts)
+        smooth = StationaryKernel(type="matern52", inputs=others)
+        spectrum = SpectrumKernel(type="spectrum", inputs=texts)
+        if texts and others:
+            return CombinedKernel(type="sum", of=(smooth, spectrum))
+        return spectrum if texts else smooth
+
+
+def _axis(each: Input, position: int) -> Axis:
+    if isinstance(each, TimestampInput):
+        origin = datetime.fromisoformat(each.origin).timestamp()
+        return Axis(each.name, position, origin=origin, unit=bases.YEAR)
+    return Axis(each.name, position, each.type if each.type in ("category", "text") else "number")
+
+
+def _check_input(each: Input) -> None:
+    if isinstance(each, TimestampInput) and (each.cycles or not each.trend):
+        detail = (
+            f"a kernel sees {quote(each.name)} as years since its origin, with no trend or cycles "
+            "to set. For a cycle, use a periodic kernel."
+        )
+        raise invalid(detail, "inputs")
+    if isinstance(each, CategoryInput) and each.reference is not None:
+        raise invalid(
+            f"a kernel has no use for the reference of {quote(each.name)}. Leave it out.", "inputs"
+        )
