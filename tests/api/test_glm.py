@@ -34,7 +34,14 @@ def test_every_answer_has_its_documented_shape_before_and_after_rows(server, kin
 
 @pytest.mark.parametrize(
     ("classes", "spelt", "label"),
-    [(None, (-1, 1), 1), (None, (False, True), 1), (["ham", "spam"], ("ham", "spam"), "spam")],
+    [
+        (None, (-1, 1), 1),
+        (None, (False, True), 1),
+        (None, ("0", "1"), 1),
+        (None, ("-1.0", "+1"), 1),
+        (None, ("false", "true"), 1),
+        (["ham", "spam"], ("ham", "spam"), "spam"),
+    ],
 )
 def test_two_classes_give_the_same_model_however_they_are_spelt(server, classes, spelt, label):
     model = server.create({"kind": "logistic", "inputs": ["a"], "classes": classes})
@@ -77,6 +84,7 @@ def test_a_count_scales_with_its_exposure(server):
     ("kind", "spec", "bad", "field", "cause"),
     [
         ("logistic", {}, {"y": [1, 2]}, "y", "not a class"),
+        ("logistic", {}, {"y": [1, "2"]}, "y", "not a class"),
         ("logistic", {}, {"y": [1, 0.5]}, "y", "not a class"),
         ("logistic", {"classes": [0, 1]}, {"y": [1, "maybe"]}, "y", "declared classes"),
         ("softmax", {"classes": [*"pqr"]}, {"y": ["p", "z"]}, "y", "declared classes"),

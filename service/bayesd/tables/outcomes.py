@@ -13,6 +13,8 @@ WEIGHT_CELLS = NumberCells("not negative", "Weight k stands for k copies of the 
 EXPOSURE_CELLS = NumberCells("positive", "Leave out rows that had no exposure.")
 COUNT_CELLS = NumberCells("not negative", "It is a count.", whole=True)
 
+_SIGNED = {"-1": 0.0, "+1": 1.0}
+
 
 @dataclass(frozen=True)
 class BinaryCells:
@@ -23,11 +25,10 @@ class BinaryCells:
     def read(self, cell: Any, text: bool) -> float:
         if self.classes is not None:
             return float(self.classes.index(_among(label(cell), self.classes)))
-        signed = {"-1": 0.0, "-1.0": 0.0, "+1": 1.0} if text else {"-1": 0.0}
         try:
-            if (text or not isinstance(cell, str)) and label(cell) in signed:
-                return signed[label(cell)]
-            return BooleanCells().read(cell, text)
+            # A class is a label, so quotes around it change nothing.
+            name = label(cell)
+            return _SIGNED[name] if name in _SIGNED else BooleanCells().read(name, text=True)
         except BadCell:
             raise BadCell(
                 f"{quote(cell)} is not a class here. Send 0 or 1, -1 or 1, or false or true; or "
