@@ -54,6 +54,13 @@ def test_every_example_works_on_a_model_made_from_the_first(server, document):
     assert tried >= {"observe", "predict", "sample", "estimate"}
 
 
+def test_every_kind_has_an_example_spec(document):
+    operation = document["paths"]["/v1/models/{name}"]["put"]
+    schemas = document["components"]["schemas"].values()
+    kinds = {schema.get("properties", {}).get("kind", {}).get("const") for schema in schemas}
+    assert {json.loads(spec)["kind"] for _, spec in examples(operation)} == kinds - {None}
+
+
 def test_the_example_answers_have_the_fields_of_real_ones(server, document):
     paths = document["paths"]
     model = server.create(json.loads(next(examples(paths["/v1/models/{name}"]["put"]))[1]))

@@ -28,11 +28,12 @@ CHECKS = [
 ]
 PATHS = json.loads((ROOT / "openapi/openapi.json").read_text(encoding="utf-8"))["paths"]
 OPERATIONS = [(method.upper(), path) for path, methods in PATHS.items() for method in methods]
-EXAMPLES = int(os.environ.get("TEST_FUZZ_EXAMPLES", 50))
+EXAMPLES = int(os.environ.get("TEST_FUZZ_EXAMPLES", 80))
 AS_JSON = {"media_type": "application/json", "path_parameters": {"name": "absent"}}
 NUMBERS = st.floats(-1e100, 1e100)
+COUNTS = st.integers(0, 3)
 OBSERVATIONS = st.fixed_dictionaries(
-    {"x": st.fixed_dictionaries({}, optional={"a": NUMBERS}), "y": NUMBERS},
+    {"x": st.fixed_dictionaries({}, optional={"a": NUMBERS}), "y": NUMBERS | COUNTS},
     optional={"weight": NUMBERS.map(abs)},
 )
 
@@ -50,7 +51,14 @@ def names(server):
     number = server.linear({"a": {"optional": True}})
     number.observe([[1], [2], [3], [None], [5], [6]], [1, 2, 4, 3, 5, 8])
     category = server.linear({"a": {"type": "category", "optional": True}})
-    return [bare.name, number.name, category.name]
+    models = [bare, number, category]
+    for kind in ("logistic", "softmax", "poisson"):
+        models.append(server.create({"kind": kind, "inputs": {"a": {"optional": True}}}))
+        models[-1].observe([[1], [2], [3], [None], [None], [6]], [0, 1, 0, 1, 0, 1])
+    for kind in ("beta_binomial", "dirichlet_multinomial", "gamma_poisson", "normal_inverse_gamma"):
+        models.append(server.create({"kind": kind}))
+        models[-1].post("observe", {"y": [0, 1, 0, 1, 1]})
+    return [model.name for model in models]
 
 
 @pytest.mark.parametrize(("method", "path"), OPERATIONS)

@@ -1,4 +1,4 @@
-"""The examples in OpenAPI. All are for the first spec, and a test sends each of them."""
+"""The examples in OpenAPI. Rows and questions are for the first spec; a test sends each."""
 
 from typing import Any
 
@@ -29,6 +29,45 @@ SPECS: Examples = {
             {"type": "spline", "input": "temperature", "knots": [-10, 0, 10, 20, 30]},
             {"type": "interaction", "inputs": ["temperature", "holiday"]},
         ],
+    },
+    "Two classes": {
+        "kind": "logistic",
+        "target": "verdict",
+        "inputs": {"links": "number", "known_sender": "boolean"},
+        "classes": ["ham", "spam"],
+    },
+    "Classes that are added as they appear": {
+        "kind": "softmax",
+        "target": "species",
+        "inputs": ["petal_length", "petal_width"],
+    },
+    "Counts over unequal times": {
+        "kind": "poisson",
+        "target": "claims",
+        "exposure": "years",
+        "inputs": {"age": "number", "region": "category"},
+    },
+    "An A/B test of conversions": {
+        "kind": "beta_binomial",
+        "target": "orders",
+        "trials": "visits",
+        "inputs": {"arm": "category"},
+    },
+    "The shares of classes in each group": {
+        "kind": "dirichlet_multinomial",
+        "inputs": {"country": "category"},
+        "classes": ["free", "plus", "team"],
+    },
+    "A rate for each group": {
+        "kind": "gamma_poisson",
+        "target": "faults",
+        "exposure": "hours",
+        "inputs": {"machine": "category"},
+    },
+    "A mean for each group": {
+        "kind": "normal_inverse_gamma",
+        "target": "basket",
+        "inputs": {"arm": "category"},
     },
 }
 
