@@ -1,6 +1,8 @@
 """Penalised estimates, solvers, and rows that have no finite estimate."""
 
+import asyncio
 import contextlib
+import threading
 
 import numpy as np
 import pytest
@@ -10,7 +12,9 @@ from scipy import special
 from sklearn.linear_model import Lasso, LogisticRegression, PoissonRegressor
 
 from bayesd.core.model import Estimator
+from bayesd.core.solvers.problem import Problem
 from bayesd.errors import BayesdError, Unanswerable
+from bayesd.registry.compute import compute
 from tests.support.models import fit, inputs_of, rows_of, spec_of, stream, take
 
 SOLVERS = ["newton", "gd", "sgd"]
@@ -137,6 +141,31 @@ def test_one_count_of_a_billion_is_fitted_wherever_it_comes(position):
     for weights in (model.refit().summarise().mean, model.estimate(Estimator("ml")).coefficients):
         # At the optimum, the fitted counts add up to those seen.
         assert np.exp(weights[0] + weights[1] * x[:, 0]).sum() == pytest.approx(y.sum(), rel=1e-6)
+
+
+@pytest.mark.parametrize("solver", SOLVERS[1:])
+def test_every_solver_finds_the_softmax_mode_under_a_flat_prior(solver):
+    x, y, _ = problem("softmax")
+    model = fit(spec_of("softmax", "a", prior="flat"), {"a": x[:, 0], "y": y})
+    estimate = model.estimate(Estimator("map", solver=solver))
+    assert estimate.converged
+    assert estimate.coefficients == pytest.approx(model.refit().summarise().mean, abs=1e-6)
+
+
+def test_an_estimate_runs_off_the_event_loop_however_few_the_rows():
+    model = fit(spec_of("logistic", "a"), {"a": [1, 2], "y": [0, 1]})
+    assert asyncio.run(compute(model.cost(), threading.get_ident)) != threading.get_ident()
+
+
+def test_a_refit_that_rounding_defeats_stops_early_and_says_so(monkeypatch):
+    tried, value = [], Problem.value
+    monkeypatch.setattr(Problem, "value", lambda *given: tried.append(1) or value(*given))
+    spec = spec_of("poisson", {"a": "number", "c": "category"}, weight="w")
+    rows = {"a": [-1, 1], "c": ["w", "v"], "y": [10**9, 2**53], "w": [1, 1e100]}
+    model = fit(spec, rows).refit()
+    assert len(tried) < 5000
+    for answer in (model.summarise(), model.predict(inputs_of(spec, rows))):
+        assert "not_converged" in [caveat.code for caveat in answer.caveats]
 
 
 sizes = st.sampled_from([0, 1, -1, 2.5, 1e-100, 1e-9, 1e9, 1e100, -1e100])

@@ -37,6 +37,8 @@ from bayesd.errors import Fault, TooLarge, Unanswerable, listing
 # refitting each row may pay for while refits are more frequent than they have to be.
 _INLINE_REFIT = 6e7
 _REFIT_PER_ROW = 1e6
+# However few the rows, a solver may take thousands of steps, each with the interpreter's overhead.
+_SOLVER_OVERHEAD = 1e7
 
 
 @dataclass(frozen=True)
@@ -70,11 +72,15 @@ class GlmModel:
 
     def cost(self, inputs: Inputs | None = None, *, learning: bool = False) -> float:
         if inputs is None:
-            size = self.structure.size
-            return float(len(self.state.window) * (size**2 + 1500) + 3 * size**3)
+            return self._refit_cost + _SOLVER_OVERHEAD
         width = max(self.structure.likelihood.width, 1)
         size = width * self.structure.features.extended(inputs).size
-        return float(width * (len(inputs) + 10) * (size**2 + 50_000)) + learning * self.cost()
+        return float(width * (len(inputs) + 10) * (size**2 + 50_000)) + learning * self._refit_cost
+
+    @property
+    def _refit_cost(self) -> float:
+        size = self.structure.size
+        return float(len(self.state.window) * (size**2 + 1500) + 3 * size**3)
 
     # Learning
 
@@ -121,7 +127,7 @@ class GlmModel:
         since, retained = state.seen.rows - state.tuning.rows, len(state.window)
         if 4 * since >= retained - since:
             return since > 0
-        affordable = since * _REFIT_PER_ROW >= self.cost() and 32 * since >= retained
+        affordable = since * _REFIT_PER_ROW >= self._refit_cost and 32 * since >= retained
         return affordable or state.seen.moments.outgrew(state.tuning.moments)
 
     @property
@@ -138,7 +144,7 @@ class GlmModel:
         since = model.state.seen.rows - state.tuning.rows
         # Memory must stay bounded even if the refits asked for fall behind, or nobody runs them.
         overdue = 2 * since > len(model.state.window)
-        worthwhile = model.cost() <= _INLINE_REFIT or 4 * len(rows) >= before
+        worthwhile = model._refit_cost <= _INLINE_REFIT or 4 * len(rows) >= before
         if not (must_refit or overdue or (worthwhile and model.wants_refit)) and (
             fit := update.absorb(self.structure, model.state, rows)
         ):
@@ -261,7 +267,8 @@ class GlmModel:
             raise runaway(structure, undetermined)
         weights, converged, height = state.fit.posterior.mean, True, 0.0
         if state.window:
-            batch = Batch.of(structure, state, state.tuning)
+            # A looser pin leaves the mode where it is, and spares gd and sgd a narrow valley.
+            batch = Batch.of(replace(structure, sum_std=1.0), state, state.tuning)
             problem, _ = batch.problem(state.tuning)
             found = maximise(problem, solver)
             weights, converged = batch.coordinates.weights(found.point), found.converged
@@ -280,6 +287,13 @@ class GlmModel:
 
     def _about_rows(self) -> Iterator[Caveat]:
         classes, tuning = self.structure.likelihood.classes, self.state.tuning
+        if not tuning.converged:
+            # Not a refusal: the row at fault may be learned already, and would block all others.
+            detail = (
+                "The latest refit stopped short of the posterior's mode, so this may be far off. "
+                "Look for a row whose input, count or weight dwarfs the others."
+            )
+            yield Caveat("not_converged", detail)
         if classes is not None and len(classes) < 2:
             yield Caveat("not_enough_rows", "Fewer than two classes have appeared so far.")
         elif self.state.seen.rows == 0 and self.structure.prior.relative:

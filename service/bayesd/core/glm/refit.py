@@ -111,8 +111,9 @@ def _tune(batch: Batch, tuning: Tuning, weights: Vector, effort: _Effort) -> tup
     earlier: tuple[Vector, Vector] | None = None
     for remaining in reversed(range(effort.rounds)):
         problem, _ = batch.problem(tuning)
-        mode = newton(problem, problem.best_start(mode), effort.mode_tolerance).point
-        if not (remaining and batch.prior.tuned.any()):
+        found = newton(problem, problem.best_start(mode), effort.mode_tolerance)
+        mode, tuning = found.point, replace(tuning, converged=found.converged)
+        if not (found.converged and remaining and batch.prior.tuned.any()):
             break
         scales = tuning.log_scales
         change = (

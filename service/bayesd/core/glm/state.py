@@ -41,6 +41,7 @@ class Tuning:
     """The retained rows' weight, less the number of weights that they determine."""
     rows: int = 0
     thorough: bool = False
+    converged: bool = True
 
 
 @dataclass(frozen=True)

@@ -21,15 +21,14 @@ from bayesd.core.standardise import standardise
 FLAT_STD = 1e6
 """A flat prior has no mode until the classes overlap, so this std on standard terms stands in."""
 
-# Adding the same to every class changes no probability. Under a flat prior, this pins the sum.
-_SUM_STD = 1e-3
-
 
 @dataclass(frozen=True)
 class Structure:
     features: Features
     likelihood: Likelihood
     prior: Prior
+    sum_std: float = 1e-3
+    """Adding the same to every class changes no probability. This pins a flat prior's sum."""
 
     @property
     def size(self) -> int:
@@ -100,6 +99,6 @@ class WrittenPrior:
         rows, flat, width = self.rows[np.ix_(terms, terms)], self.flat[terms], likelihood.width
         root = np.kron(np.eye(width), triangle(rows / scales[terms, None]))
         if likelihood.classes and flat.any():
-            sums = np.tile(rows[flat], width) / (_SUM_STD * math.sqrt(width))
+            sums = np.tile(rows[flat], width) / (self.structure.sum_std * math.sqrt(width))
             root = triangle(np.vstack([sums, root]))
         return Gaussian(root.astype(np.float64), np.tile(mean[terms], width))

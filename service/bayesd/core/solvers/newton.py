@@ -9,6 +9,7 @@ from bayesd.core.solution import solve
 from bayesd.core.solvers.problem import Found, Problem
 
 _ITERATIONS = 400
+_STALLS = 5
 _SUFFICIENT_GAIN = 1e-4
 _ROUNDING = 1e-13
 # Keeps the LASSO's active set solvable when columns are collinear. Later steps undo its bias.
@@ -16,8 +17,11 @@ _DAMPING = 1e-11
 
 
 def newton(problem: Problem, start: Vector, tolerance: float = 1e-14) -> Found:
-    """Stops after a step whose squared length, in posterior stds, is below `tolerance`."""
-    point, value, previous = start, problem.value(start), math.inf
+    """Stops after a step whose squared length, in posterior stds, is below `tolerance`.
+
+    Gives up where rounding hides the way: steps keep being cut short, and gain nothing.
+    """
+    point, value, previous, stalls = start, problem.value(start), math.inf, 0
     for _ in range(_ITERATIONS):
         step, gain = newton_step(problem, point)
         if not math.isfinite(gain):
@@ -32,7 +36,10 @@ def newton(problem: Problem, start: Vector, tolerance: float = 1e-14) -> Found:
             share /= 2 if share > 0.01 else 16
             if share == 0:
                 return Found(point, converged=False)
+        stalls += share < 1 and reached <= value + slack
         point, value = point + share * step, reached
+        if stalls == _STALLS:
+            break
     return Found(point, converged=False)
 
 
