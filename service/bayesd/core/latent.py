@@ -77,7 +77,14 @@ class Sampled:
         return found[:, 0], found[:, 1]
 
     def through(self, link: Link) -> Quantiles:
-        return _Quantiles(lambda p: self.reduce(lambda draws: np.quantile(link(draws), p, axis=0)))
+        """An interval asks for both tails, and one pass over the draws finds the two."""
+
+        @cache
+        def tails(share: float) -> Matrix:
+            shares = np.array([share, 1 - share])
+            return self.reduce(lambda draws: quantiles_of(link(draws), shares))
+
+        return _Quantiles(lambda p: tails(round(min(p, 1 - p), 12))[..., int(p > 0.5)])
 
     def reduce(self, statistic: Callable[[Matrix], Matrix]) -> Matrix:
         """`statistic` turns a block's draws into an array whose first axis is its rows."""
@@ -95,6 +102,14 @@ class _Quantiles:
     @quietly
     def quantile(self, probability: float) -> Vector:
         return self.function(probability)
+
+
+def quantiles_of(draws: Matrix, shares: Vector) -> Matrix:
+    """Over the first axis, onto the last. Sorting is several times quicker than `np.quantile`."""
+    ordered = np.sort(np.ascontiguousarray(np.moveaxis(draws, 0, -1)))
+    places = shares * (len(draws) - 1)
+    below, above = (ordered[..., side(places).astype(np.intp)] for side in (np.floor, np.ceil))
+    return np.where(below == above, below, below + places % 1 * (above - below))
 
 
 @cache

@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 from scipy import integrate, special, stats
 
-from bayesd.core.latent import Normal
+from bayesd.core.latent import Normal, Sampled
 from bayesd.core.likelihoods import Bernoulli, Categorical, Likelihood, Poisson
 from bayesd.core.model import Dispersion
 
@@ -98,3 +98,11 @@ def test_count_quantiles_and_moments_match_integration_over_the_rate(centre, std
     assert found.mean[0] == pytest.approx(average(means))
     assert found.model_variance[0] == pytest.approx(average((means - average(means)) ** 2))
     assert found.noise_variance[0] == pytest.approx(average(family.var(*parameters)))
+
+
+def test_quantiles_of_draws_are_numpys_and_an_interval_takes_one_pass():
+    draws, passes = np.random.default_rng(0).normal(size=(101, 4, 3)), []
+    found = Sampled(4, 303, lambda block: passes.append(block) or draws[:, block]).through(np.exp)
+    for share in ((1 - 0.95) / 2, (1 + 0.95) / 2, 0.5):
+        assert found.quantile(share) == pytest.approx(np.quantile(np.exp(draws), share, axis=0))
+    assert len(passes) == 2

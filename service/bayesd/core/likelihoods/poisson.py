@@ -8,7 +8,7 @@ from scipy import special
 
 from bayesd.core.arrays import Matrix, Vector
 from bayesd.core.counts import NegativeBinomial
-from bayesd.core.latent import Latent, Normal
+from bayesd.core.latent import Latent, Normal, quantiles_of
 from bayesd.core.likelihoods.base import Curvature, Likelihood
 from bayesd.core.likelihoods.mixed_counts import DrawnRates, LognormalRate
 from bayesd.core.model import Dispersion, Prediction
@@ -77,7 +77,7 @@ class Poisson(Likelihood):
             likeliest = np.exp(latent.mean - latent.std**2)
         else:
             shares = (np.arange(_RATE_NODES) + 0.5) / _RATE_NODES
-            nodes = latent.reduce(lambda draws: np.quantile(draws[..., 0], shares, axis=0).T)
+            nodes = latent.reduce(lambda draws: quantiles_of(draws[..., 0], shares))
             observation = DrawnRates(nodes, dispersion)
             mean, model_variance = latent.moments(rate)
             excess, _ = latent.moments(lambda draws: dispersion.excess(rate(draws)))
