@@ -51,7 +51,12 @@ class Normal:
         weights = np.hstack(
             [special.ndtr(start), (end - start) * shares * density, special.ndtr(-end)]
         )
-        nodes = self.mean[:, None] + std[:, None] * np.hstack([start, inner, end])
+        # Not mean + std·inner, which loses every digit where the mean dwarfs the range.
+        reach = _REACH * std
+        first, last = (
+            np.clip(x, self.mean - reach, self.mean + reach)[:, None] for x in (low, high)
+        )
+        nodes = np.hstack([first, first + (last - first) * points, last])
         return nodes, weights / weights.sum(axis=1, keepdims=True)
 
     def through(self, link: Link) -> Quantiles:

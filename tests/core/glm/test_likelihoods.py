@@ -106,3 +106,12 @@ def test_quantiles_of_draws_are_numpys_and_an_interval_takes_one_pass():
     for share in ((1 - 0.95) / 2, (1 + 0.95) / 2, 0.5):
         assert found.quantile(share) == pytest.approx(np.quantile(np.exp(draws), share, axis=0))
     assert len(passes) == 2
+
+
+@pytest.mark.parametrize("std", [1e6, 1e18, 1e100])
+def test_a_very_wide_latent_value_is_integrated_by_its_sign(std):
+    latent, positive = Normal(np.array([0.7 * std]), np.array([std])), special.ndtr(0.7)
+    assert Bernoulli().predict(latent, None).mean == pytest.approx(positive, abs=1e-5)
+    with np.errstate(all="ignore"):
+        counts = Poisson().predict(latent, None).observation
+        assert counts.cdf(np.array([3.0]), np.arange(1)) == pytest.approx(1 - positive, abs=1e-5)
