@@ -65,7 +65,8 @@ def as_it_grows(total: int, budget: int, batch: int) -> None:
                 cost = 1e6 * (time.process_time() - began) / stretch
                 state = len(codec.encode(model.state)) / 1e6
                 print(
-                    f"Budget {budget}, rows {done - stretch:,} to {done:,}: {cost:.0f} µs a row, state {state:.1f} MB"
+                    f"Budget {budget}, rows {done - stretch:,} to {done:,}: {cost:.0f} µs a row, "
+                    f"state {state:.1f} MB"
                 )
             began = time.process_time()
 

@@ -57,7 +57,7 @@ class Counts(ABC):
                 low < 0, np.maximum(high - stride, middle), np.minimum(low + stride, middle)
             )
             probe[rows], stride = np.minimum(outward, limits.LARGEST_COUNT), stride * 4
-        return reached
+        return reached + 0.0  # Turns −0.0 into 0.0.
 
 
 @dataclass(frozen=True)

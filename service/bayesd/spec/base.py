@@ -114,7 +114,10 @@ def validate(adapter: TypeAdapter[T], data: Any) -> T:
     try:
         return adapter.validate_python(data)
     except ValidationError as error:
-        raise BadInput.of(*map(fault_of, error.errors(include_url=False))) from None
+        found = error.errors(include_url=False)
+        # Pydantic also calls a list too short when it is its items that are wrong.
+        real = [each for each in found if each["type"] != "too_short"] or found
+        raise BadInput.of(*map(fault_of, real)) from None
 
 
 def fault_of(error: ErrorDetails | Mapping[str, Any]) -> Fault:

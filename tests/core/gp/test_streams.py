@@ -135,12 +135,12 @@ def test_other_likelihoods_keep_learning_past_the_budget(likelihood):
             return frame.assign(truth=np.exp(f), y=random.poisson(np.exp(f)))
         odds = np.exp(np.column_stack([f, 0 * f, -f])[:, : 2 if likelihood == "logistic" else 3])
         choice = (np.log(odds) + random.gumbel(size=odds.shape)).argmax(axis=1)
-        return frame.assign(truth=odds[:, 1] / odds.sum(axis=1), y=choice)
+        return frame.assign(truth=odds[:, -1] / odds.sum(axis=1), y=choice)
 
     def distance(model):
         prediction = model.predict(inputs_of(spec, asked))
         mean = (
-            prediction.mean[:, prediction.classes.index("1")]
+            prediction.mean[:, prediction.classes.index("2")]
             if prediction.classes
             else prediction.mean
         )

@@ -1,5 +1,6 @@
 """Routes that ask a model something, and change nothing."""
 
+import asyncio
 from typing import Annotated, Any
 
 import numpy as np
@@ -121,7 +122,8 @@ async def estimate(model: CurrentModel, body: RawBody) -> Response:
         request.method, request.penalty or 0.0, request.standardize, request.solver
     )
     head = model.head
-    return await compute(head.model.cost(), lambda: _report(head, head.model.estimate(estimator)))
+    # How long a solver will iterate cannot be told beforehand.
+    return await asyncio.to_thread(lambda: _report(head, head.model.estimate(estimator)))
 
 
 async def posterior_of(head: Snapshot, options: PosteriorOptions) -> Response:

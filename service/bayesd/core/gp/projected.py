@@ -195,9 +195,9 @@ class Projected:
 def pivoted_cholesky(
     gram: Matrix, priority: Vector, least: Vector, nugget: Vector, most: int | None = None
 ) -> tuple[Indices, Matrix, Matrix]:
-    """Picks the largest priority × residual in turn, until each residual is below its `least`.
+    """Picks the largest priority × residual in turn, until each is below its `least`.
 
-    Gives the picks, every row's features, and the lower Cholesky factor of the picks' gram + nugget.
+    Gives the picks, every row's features, and the Cholesky factor of the picks' gram + nugget.
     """
     most = len(gram) if most is None else min(most, len(gram))
     columns, residual = np.zeros((most, len(gram))), gram.diagonal().copy()

@@ -16,6 +16,7 @@ from bayesd.core.gp.exact import cholesky
 from bayesd.core.gp.pairs import Pairs
 from bayesd.core.gp.process import JITTER, Hyperparameters, Process
 from bayesd.core.gp.projected import Projected
+from bayesd.core.gp.state import Sample
 from bayesd.core.rows import Rows
 
 Role = Literal["noise", "variance", "lengthscale", "period", "shape"]
@@ -60,8 +61,14 @@ class Tuner:
     def tune(self, process: Process, rows: Rows, *, quick: bool) -> Hyperparameters:
         search = self._search(process, rows)
         if process.likelihood is None:
-            evidence = Evidence(search, rows, rows.target[:, None])
-            return search.hyper(evidence.best(search.starts(), keep=1 if quick else 3, quick=quick))
+            # Find the right peak on a few rows, and only then climb it on all.
+            few = Sample.of(rows).rows
+            point = Evidence(search, few, few.target[:, None]).best(
+                search.starts(), 1 if quick else 3
+            )
+            if not quick:
+                _, point = Evidence(search, rows, rows.target[:, None]).climb(point, quick=False)
+            return search.hyper(point)
         # Laplace's evidence with the sites held still is a Gaussian one. Move each in turn.
         point = search.point(search.typical if quick and len(rows) < 30 else process.hyper)
         for turn in range(3 if quick else 20):
@@ -83,7 +90,9 @@ class Tuner:
             spread = math.sqrt(np.average((rows.target - centre) ** 2, weights=weight))
             scale = spread or abs(centre) or 1.0
         else:
-            level = likelihood.intercept_mean(weight @ rows.target, weight @ rows.inputs.sizes)
+            level = likelihood.intercept_mean(
+                float(weight @ rows.target), float(weight @ rows.inputs.sizes)
+            )
             centre, scale = level if self.mean is None else self.mean, _LATENT_STD
         theta = self.initial().theta
         for index, value in ((0, 0.3 * scale), *process.kernel.typical(rows.inputs, scale**2)):
@@ -117,8 +126,9 @@ class Search:
 
     def point(self, hyper: Hyperparameters) -> Vector:
         ratios = hyper.theta[self.learned] / self.typical.theta[self.learned]
-        moves = np.append(np.log(ratios), hyper.mean - self.typical.mean)
-        return np.clip(np.nan_to_num(moves / self.stds), -_REACH, _REACH)
+        moves: Vector = np.append(np.log(ratios), hyper.mean - self.typical.mean)
+        point: Vector = np.clip(np.nan_to_num(moves / self.stds), -_REACH, _REACH)
+        return point
 
     def starts(self) -> Iterator[Vector]:
         """The evidence has a peak for each way to split the targets into signal and noise."""
@@ -143,16 +153,17 @@ class Evidence:
     targets: Matrix
     noise: Matrix | None = None
 
-    def best(self, starts: Iterator[Vector], keep: int, *, quick: bool) -> Vector:
+    def best(self, starts: Iterator[Vector], keep: int) -> Vector:
+        """Roughly the highest peak above the current point and the `keep` best of `starts`."""
         distinct = {point.tobytes(): point for point in starts}.values()
         promising = sorted(distinct, key=lambda point: self.cost(point, gradient=False)[0])[:keep]
         current = self.search.point(self.search.process.hyper)
-        climbs = (self.climb(point, quick=quick) for point in (*promising, current))
+        climbs = (self.climb(point, quick=True) for point in (*promising, current))
         return min(climbs, key=lambda found: found[0])[1]
 
     def climb(self, start: Vector, *, quick: bool) -> tuple[float, Vector]:
         options = (
-            {"maxfun": 40, "ftol": 1e-5} if quick else {"maxfun": 200, "ftol": 1e-12, "gtol": 1e-6}
+            {"maxfun": 40, "ftol": 1e-5} if quick else {"maxfun": 100, "ftol": 1e-11, "gtol": 1e-6}
         )
         bounds = [(-_REACH, _REACH)] * len(start)
         found = minimize(
