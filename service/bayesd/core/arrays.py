@@ -13,6 +13,9 @@ Indices: TypeAlias = NDArray[np.intp]
 
 EPSILON = float(np.finfo(np.float64).eps)
 
+LONGEST_WITH_GIL = 2e8
+"""In operations. SciPy's LAPACK calls hold the GIL, so a longer one would stall other threads."""
+
 quietly = np.errstate(all="ignore")
 """For the core's entry points: overflow shows in the result, which is checked or reported."""
 

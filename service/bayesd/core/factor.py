@@ -6,7 +6,7 @@ import numpy as np
 from scipy.linalg import qr_insert
 from scipy.linalg.lapack import dtpqrt
 
-from bayesd.core.arrays import Indices, Mask, Matrix, Vector
+from bayesd.core.arrays import LONGEST_WITH_GIL, Indices, Mask, Matrix, Vector
 
 # qr_insert also updates a Q that nobody reads. Past this width, that makes it the slower way.
 _WIDEST_ROTATED = 100
@@ -86,8 +86,10 @@ def stack(root: Matrix, rows: Matrix) -> Matrix:
     if len(rows) > max(64, len(root) // 4):
         # dtpqrt would hold the GIL for long, and here saves little.
         return triangle(np.vstack([root, rows]))
-    stacked, *_ = dtpqrt(0, min(len(root), 16), root, rows)
-    return _with_positive_diagonal(stacked)
+    step = max(16, int(LONGEST_WITH_GIL / len(root) ** 2))
+    for start in range(0, max(len(rows), 1), step):
+        root, *_ = dtpqrt(0, min(len(root), 16), root, rows[start : start + step])
+    return _with_positive_diagonal(root)
 
 
 def _with_positive_diagonal(root: Matrix) -> Matrix:

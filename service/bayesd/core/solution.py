@@ -7,7 +7,7 @@ import numpy as np
 from scipy.linalg import qr, solve_triangular
 from scipy.linalg.lapack import dtrcon
 
-from bayesd.core.arrays import EPSILON, Mask, Matrix, Vector, column_norms
+from bayesd.core.arrays import EPSILON, LONGEST_WITH_GIL, Mask, Matrix, Vector, column_norms
 from bayesd.core.factor import Factor
 
 _NEVER_TOUCHED = 1e-150
@@ -121,5 +121,15 @@ class Solution:
 
 def solve(root: Matrix, right: Matrix, *, transposed: bool = False) -> Matrix:
     """R⁻¹·right, or R⁻ᵀ·right."""
+    if len(root) * right.size > LONGEST_WITH_GIL and len(root) > 64:
+        # By halves, most of the work is matrix products, which release the GIL.
+        top, bottom = slice(len(root) // 2), slice(len(root) // 2, None)
+        first, second = (top, bottom) if transposed else (bottom, top)
+        coupling = root[top, bottom].T if transposed else root[top, bottom]
+        halves = np.empty(right.shape)
+        halves[first] = solve(root[first, first], right[first], transposed=transposed)
+        rest = right[second] - coupling @ halves[first]
+        halves[second] = solve(root[second, second], rest, transposed=transposed)
+        return halves
     solved: Matrix = solve_triangular(root, right, trans=int(transposed), check_finite=False)
     return solved

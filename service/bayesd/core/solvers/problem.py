@@ -1,11 +1,11 @@
 """The function to maximise, and the coordinates in which it is well conditioned."""
 
 import math
+from contextlib import suppress
 from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
-from scipy.linalg.lapack import dpotrf
 
 from bayesd.core.arrays import Indices, Matrix, Vector, column_norms
 from bayesd.core.factor import triangle
@@ -87,10 +87,11 @@ class Problem:
     def curvature_root(self, latent: Matrix) -> Matrix:
         """The triangular root of the negative Hessian."""
         curvature, weight = self.outcomes.loss.curvature(latent), self.outcomes.weight
-        root: Matrix
-        root, failed = dpotrf(self._prior_precision + self.map.gram(curvature, weight))
-        if not failed and root.diagonal().max() < _TRUSTED_SPAN * root.diagonal().min():
-            return root
+        with suppress(np.linalg.LinAlgError):
+            hessian = self._prior_precision + self.map.gram(curvature, weight)
+            root: Matrix = np.linalg.cholesky(hessian).astype(np.float64, copy=False).T
+            if root.diagonal().max() < _TRUSTED_SPAN * root.diagonal().min():
+                return root
         return self.map.absorb(self.prior.root, curvature, weight)
 
     @cached_property
