@@ -40,8 +40,8 @@ class Description(Answer):
     name: str
     id: str
     """Fresh for every creation, though names can be used again."""
-    spec: Spec
-    """With every default resolved."""
+    spec: Spec | None
+    """With every default resolved. Null only if it is damaged in the store."""
     version: int
     """Rises with every change to the posterior."""
     rows: int
@@ -232,10 +232,15 @@ def about_ignored(columns: tuple[str, ...]) -> list[Caveat]:
 
 
 def description(record: ModelRecord) -> Json:
+    try:
+        spec = json.loads(record.spec)
+    except ValueError:
+        # A damaged model must still be listed, so that it can be found and deleted.
+        spec = None
     return {
         "name": record.name,
         "id": record.id,
-        "spec": json.loads(record.spec),
+        "spec": spec,
         "version": record.version,
         "rows": record.rows,
     }
