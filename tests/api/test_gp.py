@@ -50,6 +50,17 @@ def test_the_learned_kernel_is_a_spec_that_gives_the_same_model(server):
     assert model.describe()["spec"]["kernel"]["type"] == "sum"
 
 
+def test_a_deeply_nested_kernel_is_the_kernel_inside_it(server):
+    inner = nested = {"type": "rbf", "inputs": ["a"]}
+    for level in range(90):
+        nested = {"type": ("sum", "product")[level % 2], "of": [nested]}
+    plain, deep = create(server, kernel=inner), create(server, kernel=nested)
+    for model in (plain, deep):
+        model.observe(X, OUTCOMES["gaussian"])
+    assert deep.predict(X[4])["mean"] == pytest.approx(plain.predict(X[4])["mean"])
+    assert deep.describe()["spec"]["kernel"]["type"] == deep.posterior()["kernel"]["type"]
+
+
 def test_draws_come_from_the_prior_when_asked(server):
     kernel = {"type": "rbf", "lengthscale": 1, "variance": 4}
     model = server.create(

@@ -3,7 +3,7 @@
 from dataclasses import dataclass, field
 from typing import Annotated, Any, Literal
 
-from pydantic import Field, Tag
+from pydantic import Discriminator, Field, Tag
 
 from bayesd.core.gp import combinations, kernels
 from bayesd.core.gp.pairs import Axis
@@ -205,6 +205,12 @@ _BRANCHES = {
     "product": "combined",
 }
 
+
+def _branch_of(kernel: Any) -> str:
+    """Unlike `branch`, it does not dump the kernel, which would double the work at each level."""
+    return tag(_BRANCHES[kernel["type"] if isinstance(kernel, dict) else kernel.type])
+
+
 KernelSpec = Annotated[
     Annotated[StationaryKernel, Tag(tag("stationary"))]
     | Annotated[RationalQuadraticKernel, Tag(tag("rational_quadratic"))]
@@ -213,7 +219,7 @@ KernelSpec = Annotated[
     | Annotated[PolynomialKernel, Tag(tag("polynomial"))]
     | Annotated[SpectrumKernel, Tag(tag("spectrum"))]
     | Annotated[CombinedKernel, Tag(tag("combined"))],
-    branch(lambda value: _BRANCHES[value["type"]], "a kernel"),
+    Discriminator(_branch_of),
     one_of("type", *_BRANCHES),
 ]
 
