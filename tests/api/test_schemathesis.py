@@ -55,6 +55,10 @@ def names(server):
     for kind in ("logistic", "softmax", "poisson"):
         models.append(server.create({"kind": kind, "inputs": {"a": {"optional": True}}}))
         models[-1].observe([[1], [2], [3], [None], [None], [6]], [0, 1, 0, 1, 0, 1])
+    for likelihood, budget in (("gaussian", 30), ("softmax", 4), ("poisson", 4)):
+        spec = {"kind": "gp", "likelihood": likelihood, "budget": budget}
+        models.append(server.create({**spec, "inputs": {"a": {"optional": True}}}))
+        models[-1].observe([[1], [2], [3], [None], [None], [6]], [0, 1, 0, 1, 0, 1])
     for kind in ("beta_binomial", "dirichlet_multinomial", "gamma_poisson", "normal_inverse_gamma"):
         models.append(server.create({"kind": kind}))
         models[-1].post("observe", {"y": [0, 1, 0, 1, 1]})
