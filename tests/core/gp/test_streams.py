@@ -6,7 +6,8 @@ import pytest
 from river import datasets
 
 from bayesd.registry import codec
-from tests.support.models import fit, inputs_of, rows_of, spec_of
+from tests.support.models import fit, inputs_of, rows_of, spec_of, take
+from tests.support.shared import reference_frame
 
 
 def served(spec, frame, size):
@@ -54,6 +55,40 @@ def test_intervals_cover_a_noisy_curve_in_awkward_units_from_the_first_rows():
     print(f"curve: 90% intervals cover {np.mean(hits):.1%}; early on {np.mean(hits[4:40]):.1%}")
     assert 0.85 <= np.mean(hits) <= 0.95
     assert model.summarise().noise.std == pytest.approx(2e-5, rel=0.1)
+
+
+@pytest.mark.parametrize("count", [16, 30, 70])
+def test_intervals_cover_real_rows_while_they_are_few_beside_the_inputs(count):
+    frame = reference_frame("diabetes")
+    spec, hits = spec_of("gp", frame.columns[:-1]), []
+    for seed in range(10):
+        rows = frame.sample(frac=1, random_state=seed)
+        observation = fit(spec, rows[:count]).predict(inputs_of(spec, rows[count:])).observation
+        hits.append(rows["y"][count:].between(*map(observation.quantile, (0.05, 0.95))).mean())
+    print(f"diabetes, {count} rows: 90% intervals cover {np.mean(hits):.1%}")
+    assert 0.85 <= np.mean(hits) <= 0.95
+
+
+def test_heavy_rows_are_smoothed_as_light_ones_are():
+    spec, frame = spec_of("gp", "a"), series(60)
+    light, heavy = (fit(spec, frame, each).predict(inputs_of(spec, frame)) for each in (1, 1e6))
+    assert heavy.mean == pytest.approx(light.mean, abs=1e-3)
+
+
+@pytest.mark.parametrize("weight", [1e4, 1e6, 1e9])
+def test_softmax_finds_its_mode_under_heavy_rows(weight):
+    a = np.random.default_rng(0).uniform(0, 6, 15)
+    spec, rows = spec_of("gp", "a", likelihood="softmax"), {"a": a, "y": a.astype(int) // 2}
+    model = spec.build()
+    for part in (range(3), range(3, 15)):
+        model = model.learn(rows_of(spec, take(rows, part), weight))
+    assert model.predict(inputs_of(spec, rows), "map").label == [*map(str, rows["y"])]
+
+
+def test_a_polynomial_whose_values_underflow_learns_the_mean():
+    spec = spec_of("gp", "a", kernel={"type": "polynomial"})
+    rows = {"a": [1e-99, 2e-99, 3e-99], "y": [1, 2, 3]}
+    assert fit(spec, rows).predict(inputs_of(spec, rows)).mean == pytest.approx(2)
 
 
 def test_a_period_is_found():

@@ -231,7 +231,7 @@ class Polynomial(Linear):
 
     def typical(self, inputs: Inputs, variance: float) -> Typical:
         yield self.offset, self._size(inputs)
-        yield self.variance, variance / float(np.power(2 * self._size(inputs), self.degree))
+        yield self.variance, float(variance / np.power(2 * self._size(inputs), self.degree))
 
     def describe(self, theta: Vector) -> dict[str, Any]:
         return super().describe(theta) | {

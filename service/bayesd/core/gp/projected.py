@@ -82,7 +82,10 @@ class Projected:
             )
         else:
             outcomes = process.outcomes(rows)
-            step = condition(grown.posterior, SharedDesign(design, process.width), outcomes, 1e-13)
+            # Weights magnify the rounding of each log density, which hides smaller gains.
+            tolerance = float(np.clip(1e-13 * rows.weight.max(), 1e-13, 1e-3))
+            shared = SharedDesign(design, process.width)
+            step = condition(grown.posterior, shared, outcomes, tolerance)
             if step is None:
                 raise np.linalg.LinAlgError("the mode was not found")
             posterior, height = step

@@ -16,7 +16,7 @@ from bayesd.core.gp.exact import cholesky
 from bayesd.core.gp.pairs import Pairs
 from bayesd.core.gp.process import JITTER, Hyperparameters, Process
 from bayesd.core.gp.projected import Projected
-from bayesd.core.gp.state import Sample
+from bayesd.core.gp.state import SAMPLE_ROWS, Sample
 from bayesd.core.rows import Rows
 
 Role = Literal["noise", "variance", "lengthscale", "period", "shape"]
@@ -29,7 +29,7 @@ _LOG_STD: dict[Role, float] = {
     "shape": 1.5,
 }
 _REACH = 7.0
-"""How many of its prior's stds a hyperparameter may move."""
+"""How many of those stds a hyperparameter may move."""
 _LATENT_STD = 2.0
 _LARGEST_WITH_GIL = 600
 
@@ -95,10 +95,26 @@ class Tuner:
             )
             centre, scale = level if self.mean is None else self.mean, _LATENT_STD
         theta = self.initial().theta
-        for index, value in ((0, 0.3 * scale), *process.kernel.typical(rows.inputs, scale**2)):
+        # Heavy rows stand for many, whose noise has averaged out.
+        noise = 0.7 * scale * math.sqrt(max(np.median(weight), 1.0))
+        for index, value in ((0, noise), *process.kernel.typical(rows.inputs, scale**2)):
             if self.slots[index].value is None:
                 theta[index] = np.clip(value, 1e-250, 1e250)
-        return Search(self, process, Hyperparameters(theta, centre), scale)
+        typical = Hyperparameters(theta, centre)
+        return Search(self, process, typical, scale, self._narrowing(len(rows)))
+
+    def _narrowing(self, rows: int) -> Vector:
+        """Many free lengthscales can thread a curve through a few noisy rows, and call it exact.
+
+        So those and the noise keep near their typical values until there are rows to spare.
+        """
+        roles = [slot.role if slot.value is None else None for slot in self.slots if slot.learned]
+        crowding = max(roles.count("lengthscale") - 1, 0) / rows
+        shares = {
+            "noise": 0.5 / math.sqrt(1 + 10 * crowding),
+            "lengthscale": 1 / math.sqrt(1 + 20 * crowding),
+        }
+        return np.array([*(shares.get(role or "", 1.0) for role in roles), 1.0])
 
 
 @dataclass(frozen=True)
@@ -109,6 +125,12 @@ class Search:
     process: Process
     typical: Hyperparameters
     scale: float
+    narrowing: Vector
+    """Each prior's std as a share of the widest. It does not shorten the reach."""
+
+    @property
+    def reach(self) -> Vector:
+        return _REACH / self.narrowing
 
     @property
     def learned(self) -> list[int]:
@@ -117,7 +139,9 @@ class Search:
     @property
     def stds(self) -> Vector:
         mean = self.scale if self.tuner.mean is None else 0.0
-        return np.array([*(_LOG_STD[self.tuner.slots[index].role] for index in self.learned), mean])
+        widest = [_LOG_STD[self.tuner.slots[index].role] for index in self.learned]
+        stds: Vector = self.narrowing * np.array([*widest, mean])
+        return stds
 
     def hyper(self, point: Vector) -> Hyperparameters:
         theta, moves = self.typical.theta.copy(), point * self.stds
@@ -127,7 +151,7 @@ class Search:
     def point(self, hyper: Hyperparameters) -> Vector:
         ratios = hyper.theta[self.learned] / self.typical.theta[self.learned]
         moves: Vector = np.append(np.log(ratios), hyper.mean - self.typical.mean)
-        point: Vector = np.clip(np.nan_to_num(moves / self.stds), -_REACH, _REACH)
+        point: Vector = np.clip(np.nan_to_num(moves / self.stds), -self.reach, self.reach)
         return point
 
     def starts(self) -> Iterator[Vector]:
@@ -137,7 +161,7 @@ class Search:
         periods = np.geomspace(4, 0.02, 120) if "period" in open_roles else [1.0]
         lengths = [1.0] if "period" in open_roles else [1.0, 0.3, 0.1, 0.02]
         for length, period, noise in itertools.product(
-            lengths, periods, [1.0, 0.15][: len(lengths)]
+            lengths, periods, [0.5, 0.07][: len(lengths)]
         ):
             factors = {"lengthscale": length, "period": period, "noise": noise}
             moves = np.log([factors.get(role or "", 1.0) for role in open_roles])
@@ -165,7 +189,10 @@ class Evidence:
         options = (
             {"maxfun": 40, "ftol": 1e-5} if quick else {"maxfun": 100, "ftol": 1e-11, "gtol": 1e-6}
         )
-        bounds = [(-_REACH, _REACH)] * len(start)
+        if len(self.rows) > SAMPLE_ROWS:
+            # Each step now takes up to seconds, and the start is already near the peak.
+            options = {"maxfun": 20, "ftol": 1e-6}
+        bounds = [(-reach, reach) for reach in self.search.reach]
         found = minimize(
             self.cost, start, jac=True, method="L-BFGS-B", bounds=bounds, options=options
         )
