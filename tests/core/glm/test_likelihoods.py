@@ -115,3 +115,9 @@ def test_a_very_wide_latent_value_is_integrated_by_its_sign(std):
     with np.errstate(all="ignore"):
         counts = Poisson().predict(latent, None).observation
         assert counts.cdf(np.array([3.0]), np.arange(1)) == pytest.approx(1 - positive, abs=1e-5)
+
+
+def test_a_confident_softmax_row_keeps_its_digits_and_ties_count_each():
+    latent = np.array([[50.0, 0, 0], [1, 1, 1]])
+    found = Categorical(("a", "b", "c")).log_density(latent, np.zeros(2))
+    np.testing.assert_allclose(found, [-2 * math.exp(-50), -math.log(3)], rtol=1e-12)

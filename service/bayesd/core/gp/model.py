@@ -28,7 +28,7 @@ from bayesd.core.rows import Inputs, Rows
 from bayesd.core.targets import Transform
 from bayesd.errors import BadInput, Fault, TooLarge, Unanswerable, quote
 
-_ROWS_TO_TUNE = 5
+_ROWS_TO_TUNE = 10
 
 
 @dataclass(frozen=True)

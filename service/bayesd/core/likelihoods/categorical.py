@@ -24,7 +24,9 @@ class Categorical(Likelihood):
         """f_y − log Σ exp(f)."""
         lowered = _lowered(latent)
         chosen = lowered[..., np.arange(len(target)), target.astype(np.intp)]
-        density: Vector = chosen - np.log(np.exp(lowered).sum(axis=-1))
+        # The largest term is 1. Summing the others apart keeps the digits of a confident row.
+        others = np.where(lowered < 0, np.exp(lowered), 0.0).sum(axis=-1)
+        density: Vector = chosen - np.log1p(others + ((lowered == 0).sum(axis=-1) - 1))
         return density
 
     def gradient(self, latent: Matrix, target: Vector) -> Matrix:
