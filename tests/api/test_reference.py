@@ -1,6 +1,5 @@
 """Public data with published answers, through a real server."""
 
-import io
 import math
 
 import numpy as np
@@ -9,15 +8,11 @@ import pytest
 import statsmodels.formula.api as smf
 from scipy.linalg import solve_triangular
 
-from tests.support.shared import reference_answers, reference_table
+from tests.support.shared import reference_answers, reference_frame, reference_table
 
 NIST = ["norris", "pontius", "noint1", "noint2", "filip", "longley"]
 NIST += [f"wampler{n}" for n in range(1, 6)]
 PROMISED_DIGITS = {"wampler5": 5, "filip": 6.4, "longley": 10}
-
-
-def frame(name):
-    return pd.read_csv(io.StringIO(reference_table(name)))
 
 
 def digits(found, certified):
@@ -37,7 +32,7 @@ def batch_qr(design, target):
 
 @pytest.mark.parametrize("name", NIST)
 def test_nist_sets_keep_their_digits_one_row_a_request(server, name):
-    data, answers = frame(f"nist_{name}").astype(float), reference_answers(f"nist_{name}")
+    data, answers = reference_frame(f"nist_{name}").astype(float), reference_answers(f"nist_{name}")
     x, y = data.drop(columns="y"), data["y"].to_numpy()
     intercept, certified = answers["model"]["intercept"], answers["published"]
     degree = len(certified["coefficients"]) - intercept if x.shape[1] == 1 else 1
@@ -82,7 +77,7 @@ def intervals_before_learning(server, data):
 
 
 def test_diabetes_intervals_cover_with_no_settings_in_any_units(server):
-    data = frame("diabetes")
+    data = reference_frame("diabetes")
     bounds = intervals_before_learning(server, data)
     # A row that has no interval yet counts as a miss.
     coverage = np.mean((bounds[:, 0] <= data["y"]) & (data["y"] <= bounds[:, 1]))
@@ -102,7 +97,9 @@ def test_bike_hours_go_in_with_one_request_and_match_statsmodels(server):
     assert "casual" in answer["warnings"][0]["detail"]
 
     row = {"hr": 17, "weathersit": 1, "temp": 0.6, "workingday": 1}
-    fit = smf.ols("cnt ~ C(hr) + C(weathersit) + temp + workingday", frame("bike_hour")).fit()
+    fit = smf.ols(
+        "cnt ~ C(hr) + C(weathersit) + temp + workingday", reference_frame("bike_hour")
+    ).fit()
     expected = fit.get_prediction(pd.DataFrame([row])).summary_frame().iloc[0]
     prediction = model.predict(row)
     assert prediction["mean"] == pytest.approx(expected["mean"], abs=0.25 * expected["mean_se"])

@@ -10,8 +10,7 @@ from bayesd.tables.schema import Table
 
 
 def linear(inputs=(), **fields):
-    inputs = inputs if isinstance(inputs, dict) else list(inputs)
-    return parse_spec({"kind": "linear", "inputs": inputs, **fields})
+    return spec_of("linear", inputs, **fields)
 
 
 def rows_of(spec, columns, weight=None):
@@ -57,3 +56,8 @@ def stream(spec, columns, size=1):
         # Selecting drops the levels and classes that these rows do not use, as a request would.
         model = model.learn(rows.select(np.arange(len(rows)) // size == start // size))
         yield min(start + size, len(rows)), model
+
+
+def last(models):
+    *_, (_, model) = models
+    return model

@@ -16,6 +16,10 @@ class Gaussian:
     root: Matrix
     mean: Vector
 
+    @classmethod
+    def standard(cls, size: int) -> "Gaussian":
+        return cls(np.eye(size), np.zeros(size))
+
     @property
     def log_determinant(self) -> float:
         """log |R|."""

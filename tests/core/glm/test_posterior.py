@@ -8,7 +8,7 @@ from scipy import special, stats
 from sklearn.linear_model import LogisticRegression
 
 from bayesd.core.model import Estimator
-from tests.support.models import fit, inputs_of, rows_of, spec_of, stream
+from tests.support.models import fit, inputs_of, last, rows_of, spec_of, stream
 
 KINDS = ["logistic", "softmax", "poisson"]
 
@@ -24,11 +24,6 @@ def simulate(kind, count=400, seed=0):
         "poisson": random.poisson(np.exp(scores[:, :2].mean(axis=1) + 1)),
     }
     return frame.assign(y=outcomes[kind])
-
-
-def last(models):
-    *_, (_, model) = models
-    return model
 
 
 @pytest.mark.parametrize("kind", ["logistic", "softmax"])

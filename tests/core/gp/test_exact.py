@@ -9,7 +9,7 @@ from scipy import special
 from sklearn.gaussian_process import GaussianProcessClassifier, GaussianProcessRegressor
 from sklearn.gaussian_process import kernels as sk
 
-from tests.support.models import fit, inputs_of, rows_of, spec_of, stream
+from tests.support.models import fit, inputs_of, last, rows_of, spec_of, stream
 from tests.support.shared import reference_answers, reference_frame
 
 RBF = {"type": "rbf", "lengthscale": [0.7, 2], "variance": 1.5}
@@ -45,11 +45,6 @@ def points(count, seed=0):
     random = np.random.default_rng(seed)
     frame = pd.DataFrame(random.normal(size=(count, 2)), columns=["a", "b"])
     return frame.assign(y=np.sin(2 * frame["a"]) + frame["b"] / 2 + random.normal(0, 0.3, count))
-
-
-def last(models):
-    *_, (_, model) = models
-    return model
 
 
 @pytest.mark.parametrize("name", PAIRS)

@@ -6,7 +6,7 @@ import pytest
 from river import datasets
 
 from bayesd.registry import codec
-from tests.support.models import fit, inputs_of, rows_of, spec_of, take
+from tests.support.models import fit, inputs_of, last, rows_of, spec_of, take
 from tests.support.shared import reference_frame
 
 
@@ -17,11 +17,6 @@ def served(spec, frame, size):
         model = model.learn(rows.select(np.arange(len(rows)) // size == start // size))
         model = model.refit(quick=True) if model.wants_refit else model
         yield start + size, model
-
-
-def last(models):
-    *_, (_, model) = models
-    return model
 
 
 def error(model, spec, frame):

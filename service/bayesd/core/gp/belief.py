@@ -67,8 +67,7 @@ class Belief:
         if rows is None or projected is None or not len(projected.root):
             return None
         design = SharedDesign(projected.features(process, rows.inputs), process.width)
-        size = len(projected.posterior.mean)
-        prior = Gaussian(np.eye(size), np.zeros(size))
+        prior = Gaussian.standard(len(projected.posterior.mean))
         return hamiltonian(Problem(design, process.outcomes(rows), prior), projected.posterior)
 
     def under(self, chains: Chains, inputs: Inputs) -> Sampled:

@@ -44,7 +44,7 @@ class Projected:
         """The batch posterior, on points that span all the rows."""
         none = np.zeros(0)
         nowhere = rows.inputs.select(np.zeros(len(rows), dtype=np.bool_))
-        empty = cls(nowhere, np.zeros((0, 0)), _standard(0), none, none.astype(np.intp))
+        empty = cls(nowhere, np.zeros((0, 0)), Gaussian.standard(0), none, none.astype(np.intp))
         return empty.absorb(process, rows, half_life=math.inf)
 
     def features(self, process: Process, inputs: Inputs) -> Matrix:
@@ -115,7 +115,7 @@ class Projected:
             self,
             points=Inputs.concatenate([self.points, inputs.select(chosen)]),
             root=np.block([[self.root, known.T], [np.zeros((more, size)), corner.T]]),
-            posterior=self.posterior.widen(old, _standard(width * more)),
+            posterior=self.posterior.widen(old, Gaussian.standard(width * more)),
             usage=np.append(self.usage, np.zeros(more)),
             origins=np.append(self.origins, self.rows + chosen),
         )
@@ -123,7 +123,7 @@ class Projected:
     def with_classes(self, width: int) -> "Projected":
         """New classes start at the prior."""
         old = len(self.posterior.mean)
-        others = _standard(width * len(self.root) - old)
+        others = Gaussian.standard(width * len(self.root) - old)
         return replace(self, posterior=self.posterior.widen(np.arange(old), others))
 
     def thinned(self, width: int, most: int) -> "Projected":
@@ -178,7 +178,7 @@ class Projected:
             trust * slopes @ turned,
             0.0,
         )
-        posterior, _ = Quadratic.of(_standard(width * size)).plus(rows).peak()
+        posterior, _ = Quadratic.of(Gaussian.standard(width * size)).plus(rows).peak()
         return replace(self, root=root, posterior=posterior)
 
     def dual(self, process: Process, rows: Rows | None) -> Matrix:
@@ -251,7 +251,3 @@ def _credit(covariance: Matrix, root: Matrix, amounts: Vector) -> Vector:
         return np.zeros(0)
     nearest = (np.abs(covariance) / np.linalg.norm(root, axis=0)).argmax(axis=1)
     return np.bincount(nearest, amounts, len(root)).astype(np.float64)
-
-
-def _standard(size: int) -> Gaussian:
-    return Gaussian(np.eye(size), np.zeros(size))

@@ -11,7 +11,7 @@ from scipy.linalg import cho_solve
 from scipy.linalg.lapack import dpotri
 from scipy.optimize import minimize
 
-from bayesd.core.arrays import Matrix, Vector
+from bayesd.core.arrays import LONGEST_WITH_GIL, Matrix, Vector
 from bayesd.core.gp.exact import cholesky
 from bayesd.core.gp.pairs import Pairs
 from bayesd.core.gp.process import JITTER, Hyperparameters, Process
@@ -31,7 +31,6 @@ _LOG_STD: dict[Role, float] = {
 _REACH = 7.0
 """How many of those stds a hyperparameter may move."""
 _LATENT_STD = 2.0
-_LARGEST_WITH_GIL = 600
 
 
 @dataclass(frozen=True)
@@ -234,7 +233,7 @@ class Evidence:
 
 def _inverse(root: Matrix) -> Matrix:
     """(LLᵀ)⁻¹. LAPACK's own routine is quicker, but on many rows would keep the GIL too long."""
-    if len(root) > _LARGEST_WITH_GIL:
+    if len(root) ** 3 > LONGEST_WITH_GIL:
         inverse: Matrix = np.linalg.inv(root).astype(np.float64, copy=False)
         return inverse.T @ inverse
     lower: Matrix = dpotri(root, lower=1)[0]

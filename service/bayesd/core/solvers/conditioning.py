@@ -34,7 +34,7 @@ def _in_latent_space(
     problem = Problem(
         Dense(loadings.T.reshape(-1, design.width, count)),
         replace(outcomes, offset=outcomes.offset + design.apply(prior.mean)),
-        Gaussian(np.eye(count), np.zeros(count)),
+        Gaussian.standard(count),
     )
     found = newton(problem, problem.best_start(), tolerance)
     if not found.converged:
