@@ -10,6 +10,7 @@ from scipy import special
 from bayesd import limits
 from bayesd.core.arrays import Indices, Vector, quietly
 from bayesd.core.continuous import log_gamma_cdf, logit_beta_cdf
+from bayesd.core.distributions import Placement
 
 # A CDF that equals the probability must reach it, whichever way it was rounded.
 _ROUNDING = 1 - 1e-14
@@ -39,6 +40,21 @@ class Counts(ABC):
             count = np.full(len(rows), float(min(math.floor(threshold), limits.LARGEST_NUMBER)))
             above[rows] = np.clip(self.survival(count, rows), 0.0, 1.0)
         return above
+
+    @quietly
+    def place(self, outcome: Vector) -> Placement:
+        middle = self.guess(0.5)
+        below, mass, above = np.full((3, len(outcome)), np.nan)
+        # Each is measured from its own tail, where a small probability keeps its digits.
+        if len(low := np.flatnonzero(outcome <= middle)):
+            before = self.cdf(np.maximum(outcome[low] - 1, 0), low) * (outcome[low] > 0)
+            through = self.cdf(outcome[low], low)
+            below[low], mass[low], above[low] = before, through - before, 1 - through
+        if len(high := np.flatnonzero(outcome > middle)):
+            onward = self.survival(np.maximum(outcome[high] - 1, 0), high)
+            beyond = self.survival(outcome[high], high)
+            below[high], mass[high], above[high] = 1 - onward, onward - beyond, beyond
+        return Placement(np.log(np.maximum(mass, 1e-300)), below.clip(0, 1), above.clip(0, 1))
 
     @quietly
     def quantile(self, probability: float) -> Vector:

@@ -1,7 +1,7 @@
 """Predictive distributions, one for each row of a batch."""
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Protocol
 
 import numpy as np
@@ -16,8 +16,21 @@ class Quantiles(Protocol):
     def quantile(self, probability: float) -> Vector: ...
 
 
+@dataclass(frozen=True)
+class Placement:
+    """Where each row's outcome y fell in its distribution."""
+
+    log_density: Vector
+    below: Vector
+    """P(Y < y)."""
+    above: Vector
+    """P(Y > y). For a count, the two leave out the probability of y itself."""
+
+
 class Distribution(Quantiles, Protocol):
     def probability_above(self, threshold: float) -> Vector: ...
+
+    def place(self, outcome: Vector) -> Placement: ...
 
 
 @dataclass(frozen=True)
@@ -44,6 +57,26 @@ class StudentT:
         certain = (self.scale == 0) & ~np.isnan(self.location)
         return np.where(certain, self.location > threshold, above)
 
+    def place(self, outcome: Vector) -> Placement:
+        return place_in_student(outcome - self.location, self.scale, self.freedom)
+
+
+@quietly
+def place_in_student(gap: Vector, scale: Vector, freedom: Vector | float) -> Placement:
+    # An exact hit on a certain prediction is 0/0, and lies in the middle.
+    score = np.where((gap == 0) & (scale == 0), 0.0, gap / scale)
+    # Past this the density is the normal's to every digit, and infinity would give NaN.
+    capped = np.minimum(freedom, 1e30)
+    log_density = (
+        -(capped + 1) / 2 * np.log1p(score**2 / capped)
+        - special.betaln(capped / 2, 0.5)
+        - np.log(np.sqrt(capped) * scale)
+    )
+    tail = special.stdtr(freedom, -np.abs(score))
+    return Placement(
+        log_density, np.where(score < 0, tail, 1 - tail), np.where(score < 0, 1 - tail, tail)
+    )
+
 
 @dataclass(frozen=True)
 class Exponentiated:
@@ -57,6 +90,10 @@ class Exponentiated:
 
     def probability_above(self, threshold: float) -> Vector:
         return self.log.probability_above(math.log(threshold) if threshold > 0 else -math.inf)
+
+    def place(self, outcome: Vector) -> Placement:
+        placed = self.log.place(np.log(outcome))
+        return replace(placed, log_density=placed.log_density - np.log(outcome))
 
 
 def variance_factor(freedom: float) -> float:

@@ -9,8 +9,9 @@ from pydantic import BeforeValidator, model_validator
 
 from bayesd.core.model import Model
 from bayesd.errors import quote
-from bayesd.spec.base import Document, Name, invalid
+from bayesd.spec.base import Document, Flag, Name, invalid
 from bayesd.spec.inputs import InputList
+from bayesd.spec.pending import Pending
 from bayesd.tables.cells import Cells
 from bayesd.tables.outcomes import WEIGHT_CELLS
 from bayesd.tables.schema import Check, Column, Role, Schema
@@ -36,6 +37,9 @@ class ModelSpec(Document):
     )
     weight: Name | None = None
     """The table column that holds each row's weight, if any."""
+    calibrate: Flag = False
+    """Whether to correct `interval` from the model's recent misses."""
+    pending: Pending = Pending()
 
     @abstractmethod
     def build(self) -> Model:
@@ -61,6 +65,11 @@ class ModelSpec(Document):
 
     def _column_of(self, role: Role) -> str | None:
         return self.target.name if role == "y" else getattr(self, role, None)
+
+    @model_validator(mode="after")
+    def _default_is_an_outcome(self) -> Self:
+        self.pending.check(self._outcome_cells()["y"])
+        return self
 
     @model_validator(mode="after")
     def _columns_differ(self) -> Self:

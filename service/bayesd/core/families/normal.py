@@ -8,6 +8,7 @@ from scipy import special
 
 from bayesd.core.arrays import Indices, Matrix, Vector, quietly
 from bayesd.core.continuous import Point
+from bayesd.core.distributions import Placement, place_in_student
 from bayesd.core.families.base import Belief, Family, Fit, log_rising, sums
 from bayesd.core.model import Prediction
 from bayesd.core.rows import Rows
@@ -41,6 +42,9 @@ class _StudentTs:
     def probability_above(self, threshold: float) -> Vector:
         above: Vector = special.stdtr(self.freedom, (self.location - threshold) / self.scale)
         return above
+
+    def place(self, outcome: Vector) -> Placement:
+        return place_in_student(outcome - self.location, self.scale, self.freedom)
 
 
 @dataclass(frozen=True)
