@@ -64,6 +64,10 @@ class NotFound(BayesdError):
     """No model has that name."""
 
 
+class Gone(BayesdError):
+    """That version of the model is no longer retained."""
+
+
 class Conflict(BayesdError):
     """The name or the idempotency key is taken."""
 

@@ -22,7 +22,10 @@ def clean_environment(**more):
 
 
 class Server:
-    def __init__(self, directory: Path):
+    def __init__(self, directory: Path, *arguments, **environment):
+        """`arguments` follow `bayesd serve`, and `environment` is added to a clean one."""
+        self.arguments = [str(argument) for argument in arguments]
+        self.environment = {name: str(value) for name, value in environment.items()}
         self.data = directory / "data"
         self.log = directory / "server.log"
         self.process = None
@@ -32,11 +35,11 @@ class Server:
     def start(self, **popen):
         with self.log.open("w") as log:
             self.process = subprocess.Popen(
-                [*COMMAND, "serve", "--port", "0", "--data", str(self.data)],
+                [*COMMAND, "serve", "--port", "0", "--data", str(self.data), *self.arguments],
                 stdout=log,
                 stderr=log,
                 cwd=self.data.parent,
-                env=clean_environment(),
+                env=clean_environment(**self.environment),
                 **popen,
             )
         self.url = wait_for(self._announced_url, seconds=60)

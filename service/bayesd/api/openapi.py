@@ -26,6 +26,7 @@ _MEANINGS = {
     404: "There is no such model.",
     408: "The body stopped arriving.",
     409: "The name or the key is taken, or the model cannot answer this yet.",
+    410: "That version is no longer retained.",
     413: "The request passes a limit.",
     415: "The body is in a format that is not read.",
     422: "The request is at fault, and changed nothing.",

@@ -24,6 +24,7 @@ _STATUS: dict[type[errors.BayesdError], int] = {
     errors.Stalled: 408,
     errors.Conflict: 409,
     errors.Unanswerable: 409,
+    errors.Gone: 410,
     errors.TooLarge: 413,
     errors.UnsupportedFormat: 415,
     errors.BadInput: 422,
