@@ -51,7 +51,7 @@ def test_every_example_works_on_a_model_made_from_the_first(server, document):
         for media_type, body in examples(operations.get("post", {})):
             first.post(route, body, type=media_type)
             tried.add(route)
-    assert tried >= {"observe", "predict", "sample", "estimate"}
+    assert tried >= {"observe", "predict", "sample", "estimate", "choose"}
 
 
 def test_every_kind_has_an_example_spec(document):
@@ -64,7 +64,7 @@ def test_every_kind_has_an_example_spec(document):
 def test_the_example_answers_have_the_fields_of_real_ones(server, document):
     paths = document["paths"]
     model = server.create(json.loads(next(examples(paths["/v1/models/{name}"]["put"]))[1]))
-    for route in ("observe", "predict"):
+    for route in ("observe", "predict", "choose"):
         operation = paths[f"/v1/models/{{name}}/{route}"]["post"]
         shown = operation["responses"]["200"]["content"]["application/json"]["example"]
         assert model.post(route, next(examples(operation))[1]).keys() == shown.keys()

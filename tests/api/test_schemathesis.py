@@ -36,6 +36,16 @@ OBSERVATIONS = st.fixed_dictionaries(
     {"x": st.fixed_dictionaries({}, optional={"a": NUMBERS}), "y": NUMBERS | COUNTS},
     optional={"weight": NUMBERS.map(abs)},
 )
+CHOICES = st.builds(
+    dict.__or__,
+    st.fixed_dictionaries({"candidates": st.lists(NUMBERS | st.just({}), min_size=1)})
+    | st.fixed_dictionaries(
+        {"bounds": st.tuples(NUMBERS, NUMBERS).map(lambda e: {"a": sorted(e)})}
+    ),
+    st.fixed_dictionaries(
+        {"strategy": st.sampled_from(["thompson", "ucb", "expected_improvement"])}
+    ),
+)
 
 
 @pytest.fixture(scope="module")
@@ -74,6 +84,8 @@ def test_generated_requests_get_the_answers_that_are_described(server, api, name
     if path.endswith("/observe"):
         # No static schema knows a model's inputs, so few of its bodies get as far as learning.
         cases |= OBSERVATIONS.map(lambda body: operation.Case(body=body, **AS_JSON))
+    if path.endswith("/choose"):
+        cases |= CHOICES.map(lambda body: operation.Case(body=body, **AS_JSON))
     statuses = set()
 
     @settings(

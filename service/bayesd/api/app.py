@@ -9,7 +9,7 @@ from fastapi.staticfiles import StaticFiles
 from bayesd import __version__
 from bayesd.api import openapi, problems
 from bayesd.api.body import Deadlines
-from bayesd.api.routes import learning, models, operations, questions
+from bayesd.api.routes import choosing, learning, models, operations, questions
 
 
 def create_app() -> FastAPI:
@@ -25,7 +25,7 @@ def create_app() -> FastAPI:
     )
     app.state.deadlines = Deadlines()
     problems.install(app)
-    for routes in (models, learning, questions, operations):
+    for routes in (models, learning, questions, choosing, operations):
         app.include_router(routes.router)
     app.mount("/static", StaticFiles(directory=Path(__file__).parent / "static"))
     app.openapi = cache(partial(openapi.describe, app))  # type: ignore[method-assign]

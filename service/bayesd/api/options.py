@@ -1,0 +1,193 @@
+"""What a request to choose offers, read against one model's inputs."""
+
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+
+from bayesd import limits
+from bayesd.api.answers import Json
+from bayesd.api.choices import ChooseRequest
+from bayesd.api.requests import beside_x
+from bayesd.core.choosing import Box, Candidates, Choice, Policy
+from bayesd.core.rows import Inputs, Tally
+from bayesd.errors import BadInput, Fault, TooLarge, listing, quote, suggest
+from bayesd.tables.cells import BadCell, NumberCells, TimestampCells, label
+from bayesd.tables.outcomes import ClassCells
+from bayesd.tables.schema import Schema
+from bayesd.tables.shaped import read_shaped
+
+
+@dataclass(frozen=True)
+class Options:
+    space: Candidates | Box
+    policy: Policy
+    names: list[str]
+    sent: list[Json]
+    """Each candidate's whole row in the client's own spelling; for bounds, the lowest corner."""
+
+    @classmethod
+    def read(cls, schema: Schema, request: ChooseRequest) -> "Options":
+        names = [column.name for column in schema.inputs]
+        policy = Policy(request.strategy, request.goal, _reward_class(schema, request.reward_class))
+        if request.level is not None:
+            policy = replace(policy, level=request.level)
+        shared = _shared(request.x, names)
+        if request.bounds is not None:
+            box, corner = _box(schema, request, shared, names)
+            return cls(box, policy, names, [corner])
+        sent = _candidate_rows(request.candidates, shared, names)
+        return cls(Candidates(_typed(schema, request, sent)), policy, names, sent)
+
+    def row_of(self, choice: Choice) -> Json:
+        """As it was sent, but for the inputs that were searched."""
+        sent, (typed,) = self.sent[choice.index or 0], choice.row.records(self.names)
+        searched = self.space.columns.tolist() if isinstance(self.space, Box) else []
+        return {
+            name: typed[name] if at in searched or _is_too_long(sent.get(name)) else sent.get(name)
+            for at, name in enumerate(self.names)
+        }
+
+
+def _is_too_long(cell: Any) -> bool:
+    """Answers are written with integers of 64 bits."""
+    return isinstance(cell, int) and abs(cell) >= 2**63
+
+
+def _refusal(detail: str, field: str, row: int | None = None) -> BadInput:
+    return BadInput.of(Fault(detail, field, row))
+
+
+def _check_names(given: Json, names: list[str], place: str) -> None:
+    for name in given:
+        if name not in names:
+            detail = f"the model has no such input. {suggest(name, names)}"
+            raise _refusal(detail, f"{place}.{name}")
+
+
+def _shared(x: Any, names: list[str]) -> Json:
+    if x is None:
+        return {}
+    if not isinstance(x, dict):
+        detail = f"{quote(x)} is not an object. Send the inputs that all choices share, by name."
+        raise _refusal(detail, "x")
+    _check_names(x, names, "x")
+    return x
+
+
+def _candidate_rows(candidates: Any, shared: Json, names: list[str]) -> list[Json]:
+    if not isinstance(candidates, list):
+        raise _refusal(f"{quote(candidates)} is not a list. Send a list of rows.", "candidates")
+    if not candidates:
+        raise _refusal("the list is empty. Send at least one row to choose among.", "candidates")
+    most = min(limits.CANDIDATES, limits.REQUEST_CELLS // (len(names) + 2))
+    if len(candidates) > most:
+        detail = f"{len(candidates)} are too many. Send a shortlist of at most {most}."
+        fault = Fault(detail, "candidates")
+        raise TooLarge(str(fault), [fault])
+    free = [name for name in names if name not in shared]
+    return [shared | _named(each, shared, free, row) for row, each in enumerate(candidates, 1)]
+
+
+def _named(candidate: Any, shared: Json, free: list[str], row: int) -> Json:
+    if isinstance(candidate, dict):
+        for name in candidate:
+            if name in shared:
+                detail = "x gives this input too. Keep it in x or in the candidates, not in both."
+                raise _refusal(detail, name, row)
+        return candidate
+    cells = candidate if isinstance(candidate, list) else [candidate]
+    if len(cells) != len(free):
+        detail = (
+            f"{quote(candidate)} does not match the inputs that x leaves out: "
+            f"{listing(free) or 'none'}. Send an object by input name, or one value for each."
+        )
+        raise _refusal(detail, "candidates", row)
+    return dict(zip(free, cells, strict=True))
+
+
+def _box(
+    schema: Schema, request: ChooseRequest, shared: Json, names: list[str]
+) -> tuple[Box, Json]:
+    bounds = request.bounds
+    if not isinstance(bounds, dict) or not bounds:
+        detail = f'{quote(bounds)} bounds no input. Send an object such as {{"price": [5, 20]}}.'
+        raise _refusal(detail, "bounds")
+    _check_names(bounds, names, "bounds")
+    if len(bounds) > limits.BOUNDED_INPUTS:
+        detail = f"at most {limits.BOUNDED_INPUTS} inputs can be searched. Fix the others in x."
+        fault = Fault(detail, "bounds")
+        raise TooLarge(str(fault), [fault])
+    columns = [at for at, name in enumerate(names) if name in bounds]
+    for at in columns:
+        name, ends = names[at], bounds[names[at]]
+        if not isinstance(schema.inputs[at].cells, NumberCells | TimestampCells):
+            detail = "only a number or a timestamp has bounds. Fix it in x, or send candidates."
+            raise _refusal(detail, f"bounds.{name}")
+        if name in shared:
+            detail = "x gives this input too. Keep it in x or in bounds, not in both."
+            raise _refusal(detail, f"bounds.{name}")
+        if not isinstance(ends, list) or len(ends) != 2 or any(map(_is_blank, ends)):
+            raise _refusal(f"{quote(ends)} is not a range. Send [low, high].", f"bounds.{name}")
+
+    sent = [shared | {name: ends[side] for name, ends in bounds.items()} for side in (0, 1)]
+    corners = _typed(schema, request, sent)
+    for at in columns:
+        if corners.values[0, at] > corners.values[1, at]:
+            ends = bounds[names[at]]
+            detail = f"the low end is above the high end. Send {quote(ends[::-1])}."
+            raise _refusal(detail, f"bounds.{names[at]}")
+    box = Box(corners[:1], np.array(columns, dtype=np.intp), corners.values[1, columns])
+    return box, sent[0]
+
+
+def _is_blank(cell: Any) -> bool:
+    return cell is None or (isinstance(cell, str) and not cell.strip())
+
+
+def _typed(schema: Schema, request: ChooseRequest, rows: list[Json]) -> Inputs:
+    sizes = beside_x(request)
+    for role, size in sizes.items():
+        if role in schema.fields and isinstance(size, list):
+            if request.bounds is not None:
+                raise _refusal("bounds take one value for all points. Send a number.", role)
+            if len(size) != len(rows):
+                detail = f"there are {len(rows)} candidates. Send as many values, or one number."
+                raise _refusal(detail, role)
+    batch = read_shaped(schema, rows, sizes)
+    if batch.faults:
+        faults = batch.faults[: limits.REPORTED_FAULTS]
+        raise BadInput.of(*dict.fromkeys(_placed(fault, request, rows) for fault in faults))
+    return batch.rows.inputs
+
+
+def _placed(fault: Fault, request: ChooseRequest, rows: list[Json]) -> Fault:
+    """A fault in a whole row, moved to the part of the request that its cell came from."""
+    name, bounds = fault.field, request.bounds
+    for place, given in (("x", request.x), ("bounds", bounds)):
+        if given and name in given:
+            return Fault(fault.detail, f"{place}.{name}")
+    if name in beside_x(request):
+        return fault if isinstance(getattr(request, str(name)), list) else replace(fault, row=None)
+    if fault.detail.startswith("the value is missing") and all(name not in row for row in rows):
+        other = "bounds" if bounds else "each candidate"
+        return Fault(f"this input is missing. Send it in x, or in {other}.", name)
+    return replace(fault, row=None) if bounds else fault
+
+
+def _reward_class(schema: Schema, sent: Any) -> str | None:
+    cells = schema.fields["y"]
+    if not isinstance(cells, ClassCells):
+        if sent is not None:
+            detail = "this model's reward is the mean that predict gives. Leave it out."
+            raise _refusal(detail, "reward_class")
+        return None
+    if sent is None:
+        detail = "it is missing. Name the class whose probability is the reward."
+        raise _refusal(detail, "reward_class")
+    try:
+        tally = cells.read(label(sent), False)
+    except BadCell as error:
+        raise _refusal(str(error), "reward_class") from None
+    assert isinstance(tally, Tally)
+    return tally.classes[0]

@@ -1,0 +1,58 @@
+"""The route that picks an action."""
+
+import numpy as np
+from fastapi import APIRouter, Response
+from pydantic import TypeAdapter
+
+from bayesd.api import answers
+from bayesd.api.choices import CHOICES, CHOSEN, ChooseRequest, Chosen
+from bayesd.api.dependencies import NO_QUERY, CurrentModel, RawBody
+from bayesd.api.openapi import gives, problems, takes
+from bayesd.api.options import Options
+from bayesd.core.rows import Inputs
+from bayesd.registry.compute import OPERATIONS_PER_BYTE, compute
+from bayesd.registry.history import Snapshot
+from bayesd.spec.base import validate
+from bayesd.tables.schema import Schema
+
+router = APIRouter(prefix="/v1/models", tags=["Deciding"], responses=problems(404, 422, 503))
+
+_REQUEST = TypeAdapter(ChooseRequest)
+_READING_A_CELL = 20 * OPERATIONS_PER_BYTE
+
+
+@router.post(
+    "/{name}/choose",
+    response_model=Chosen,
+    dependencies=[NO_QUERY],
+    responses=gives(CHOSEN) | problems(408, 413, 415),
+    openapi_extra=takes(ChooseRequest, CHOICES),
+)
+async def choose(model: CurrentModel, body: RawBody) -> Response:
+    """The row to try next, among `candidates` or within `bounds`. It works from zero rows."""
+    request = validate(_REQUEST, await body.json())
+    _, answer = await _decide(model.schema, model.head, request)
+    return answers.respond(answer)
+
+
+async def _decide(
+    schema: Schema, head: Snapshot, request: ChooseRequest
+) -> tuple[Inputs, answers.Json]:
+    """The chosen row, and the answer that tells of it."""
+    rows = len(request.candidates) if isinstance(request.candidates, list) else 2
+    options = await compute(
+        _READING_A_CELL * rows * (len(schema.inputs) + 2), lambda: Options.read(schema, request)
+    )
+    # With the version in it, a client that always sends one seed still explores.
+    random = np.random.default_rng(None if request.seed is None else [head.version, request.seed])
+    space, policy = options.space, options.policy
+    choice = await compute(
+        space.cost(head.model, policy), lambda: space.choose(head.model, policy, random)
+    )
+    return choice.row, {
+        "version": head.version,
+        **({} if choice.index is None else {"index": choice.index}),
+        "x": options.row_of(choice),
+        "probability": choice.probability,
+        "warnings": answers.notices(choice.caveats),
+    }

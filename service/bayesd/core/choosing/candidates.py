@@ -1,0 +1,92 @@
+"""Choosing among listed rows."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from bayesd.core.arrays import Mask, Vector, quietly
+from bayesd.core.choosing.policy import Choice, Policy
+from bayesd.core.choosing.rewards import Outlook, draw_rewards, win_shares
+from bayesd.core.model import Caveat, Model
+from bayesd.core.rows import Inputs
+from bayesd.errors import Unanswerable
+
+_DRAWS = 1000
+_OPERATIONS_PER_DRAWN_VALUE = 100
+_FEW_WINS = 5
+
+
+@dataclass(frozen=True)
+class Odds:
+    """Each candidate's chance of being chosen."""
+
+    shares: Vector
+    outlook: Outlook | None = None
+    caveats: tuple[Caveat, ...] = ()
+    rough: Mask | None = None
+    """The candidates whose share rests on few draws."""
+
+
+@dataclass(frozen=True)
+class Candidates:
+    rows: Inputs
+
+    def cost(self, model: Model, policy: Policy) -> float:
+        drawing = _OPERATIONS_PER_DRAWN_VALUE * _DRAWS * len(self.rows)
+        return 2 * model.cost(self.rows) + drawing * (policy.strategy == "thompson")
+
+    def choose(self, model: Model, policy: Policy, random: np.random.Generator) -> Choice:
+        """The choice is drawn from the very odds that it reports, so they are never zero."""
+        odds = self.odds(model, policy, random)
+        index = int(random.choice(len(odds.shares), p=odds.shares))
+        caveats = [*odds.caveats, *(odds.outlook.caveats(index) if odds.outlook else ())]
+        if odds.rough is not None and odds.rough[index]:
+            detail = (
+                f"This candidate won fewer than {_FEW_WINS} of the posterior draws, so over many "
+                "requests it may be chosen far less often than probability says."
+            )
+            caveats.append(Caveat("rough_probability", detail))
+        row = self.rows.select(np.array([index]))
+        return Choice(row, index, min(float(odds.shares[index]), 1.0), tuple(caveats))
+
+    @quietly
+    def odds(self, model: Model, policy: Policy, random: np.random.Generator) -> Odds:
+        """A candidate that cannot be weighed yet gets an even share; the rest compete for theirs.
+
+        Giving it more would send it all the traffic for as long as its rewards are late, and for
+        ever if they never vary.
+        """
+        count = len(self.rows)
+        shares, rough = np.full(count, 1 / count), np.zeros(count, dtype=np.bool_)
+        try:
+            outlook = Outlook.of(model, self.rows, policy)
+            known = ~outlook.unknown
+            if known.any() and policy.strategy == "thompson":
+                rows = self.rows if known.all() else self.rows.select(known)
+                draws = draw_rewards(outlook, model, rows, _DRAWS, random)
+                won = win_shares(draws)
+                rough[known] = (won * len(draws) < _FEW_WINS) & (np.ptp(won) > 0)
+                shares[known] = won * known.mean()
+            elif known.any():
+                shares[known] = win_shares(_scores(outlook, known)[None]) * known.mean()
+        except Unanswerable as error:
+            detail = f"Every candidate had an even chance. {error.detail}"
+            return Odds(shares, caveats=(Caveat("not_enough_rows", detail),))
+        return Odds(shares, outlook, _about_unknown(~known), rough)
+
+
+def _scores(outlook: Outlook, known: Mask) -> Vector:
+    if outlook.policy.strategy == "ucb":
+        return outlook.upper_bound()[known]
+    mean = outlook.mean[known]
+    logs = outlook.log_improvement(float(mean.max()))[known]
+    # Where all is certain nothing can improve, and the best stays the best.
+    return np.exp(logs - logs.max()) if np.isfinite(logs.max()) else mean
+
+
+def _about_unknown(unknown: Mask) -> tuple[Caveat, ...]:
+    if not unknown.any():
+        return ()
+    which = "the" if unknown.all() else f"{unknown.sum()} of the {len(unknown)}"
+    detail = f"The rows are too few, or too alike, to weigh {which} candidates, so each of those "
+    return (Caveat("not_enough_rows", f"{detail}had an even share of the chance."),)

@@ -1,0 +1,29 @@
+"""What a chooser is after, and what it answers."""
+
+from dataclasses import dataclass
+from typing import Literal
+
+from bayesd.core.model import Caveat
+from bayesd.core.rows import Inputs
+
+Strategy = Literal["thompson", "ucb", "expected_improvement"]
+Goal = Literal["max", "min"]
+
+
+@dataclass(frozen=True)
+class Policy:
+    strategy: Strategy = "thompson"
+    goal: Goal = "max"
+    reward_class: str | None = None
+    """Where the outcome is one of several classes: the one whose probability is the reward."""
+    level: float = 0.95
+    """Of the interval whose hopeful end `ucb` goes by."""
+
+
+@dataclass(frozen=True)
+class Choice:
+    row: Inputs
+    index: int | None = None
+    probability: float | None = None
+    """None within bounds, where no single point has any."""
+    caveats: tuple[Caveat, ...] = ()

@@ -1,0 +1,120 @@
+"""A model's belief about the mean reward of rows, turned so that more is always better."""
+
+import math
+from dataclasses import dataclass
+
+import numpy as np
+from scipy import special
+
+from bayesd import limits
+from bayesd.core.arrays import Mask, Matrix, Vector
+from bayesd.core.choosing.policy import Policy
+from bayesd.core.model import Caveat, Model, Prediction
+from bayesd.core.rows import Inputs
+from bayesd.errors import TooLarge, Unanswerable, listing, quote
+
+_ROUNDING = 1e-13
+
+
+@dataclass(frozen=True)
+class Outlook:
+    """Each row's reward on its own."""
+
+    prediction: Prediction
+    policy: Policy
+
+    @classmethod
+    def of(cls, model: Model, rows: Inputs, policy: Policy) -> "Outlook":
+        prediction = model.predict(rows)
+        if prediction.classes is not None and policy.reward_class not in prediction.classes:
+            others = f", only {listing(prediction.classes)}" if prediction.classes else ""
+            raise Unanswerable(f"No row has had the class {quote(policy.reward_class)}{others}.")
+        return cls(prediction, policy)
+
+    @property
+    def mean(self) -> Vector:
+        return _sign(self.policy) * self._of_class(self.prediction.mean)
+
+    @property
+    def std(self) -> Vector:
+        return np.sqrt(self._of_class(self.prediction.model_variance))
+
+    @property
+    def unknown(self) -> Mask:
+        """The rows that the model cannot yet weigh against others."""
+        unknown: Mask = ~(np.isfinite(self.mean) & np.isfinite(self.std))
+        for caveat in self.prediction.caveats:
+            if caveat.code == "not_enough_rows":
+                unknown |= True if caveat.rows is None else caveat.rows
+        return unknown
+
+    def caveats(self, row: int) -> tuple[Caveat, ...]:
+        """The model's own about one row, but for the lack of rows, which a choice words itself."""
+        return tuple(
+            Caveat(caveat.code, caveat.detail)
+            for caveat in self.prediction.caveats
+            if caveat.code != "not_enough_rows" and (caveat.rows is None or caveat.rows[row])
+        )
+
+    def upper_bound(self) -> Vector:
+        sign = _sign(self.policy)
+        end = self.prediction.mean_function.quantile((1 + sign * self.policy.level) / 2)
+        return sign * self._of_class(end)
+
+    def log_improvement(self, incumbent: float) -> Vector:
+        """log E[max(f − `incumbent`, 0)], with f taken as normal."""
+        mean = self.mean
+        gap = np.where(np.abs(mean - incumbent) <= _ROUNDING * abs(incumbent), 0, mean - incumbent)
+        return log_expected_excess(gap, self.std)
+
+    def _of_class(self, values: Vector) -> Vector:
+        return _of_class(values, self.prediction.classes, self.policy)
+
+
+def draw_rewards(
+    outlook: Outlook, model: Model, rows: Inputs, most: int, random: np.random.Generator
+) -> Matrix:
+    """Joint draws, one to a row: `most` of them, or as many as the limit on draws allows."""
+    cells = len(rows) * len(outlook.prediction.classes or [None])
+    try:
+        drawn = model.sample(max(1, min(most, limits.DRAWN_VALUES // cells)), random, rows)
+    except TooLarge as error:
+        if error.faults:
+            raise
+        raise TooLarge(
+            f"This model is too large to draw at {len(rows)} candidates together. Send fewer, or "
+            'use strategy "ucb" or "expected_improvement".'
+        ) from error
+    return _sign(outlook.policy) * _of_class(drawn.draws, drawn.classes, outlook.policy)
+
+
+def win_shares(scores: Matrix) -> Vector:
+    """The share of the rows in which each column is the highest. A tie is split evenly."""
+    scores = np.where(np.isnan(scores), -np.inf, scores)
+    best = scores.max(axis=1, keepdims=True)
+    tied = (scores == best) | (scores >= best - _ROUNDING * np.abs(best))
+    shares: Vector = (1 / tied.sum(axis=1)) @ tied / len(scores)
+    return shares
+
+
+def log_expected_excess(mean: Vector, std: Vector) -> Vector:
+    """log E[max(X, 0)] for a normal X: log σ + log(φ(z) + z·Φ(z)), where z = μ/σ.
+
+    It is worked out in logarithms, since the value itself is zero to a double below z = −38.
+    """
+    z = mean / std
+    log_density = -z * z / 2 - math.log(2 * math.pi) / 2
+    above = np.log(np.exp(log_density) + z * special.ndtr(z))
+    below = np.log1p(z * math.sqrt(math.pi / 2) * special.erfcx(-z / math.sqrt(2)))
+    # There the sum above cancels, and is 1/z² to more digits than it keeps.
+    below = np.where(z < -1e4, -2 * np.log(-z), below)
+    uncertain = np.log(std) + np.where(z > 0, above, log_density + below)
+    return np.where(std > 0, uncertain, np.log(np.maximum(mean, 0.0)))
+
+
+def _sign(policy: Policy) -> float:
+    return 1.0 if policy.goal == "max" else -1.0
+
+
+def _of_class(values: Matrix, classes: tuple[str, ...] | None, policy: Policy) -> Matrix:
+    return values if classes is None else values[..., classes.index(policy.reward_class)]
