@@ -7,6 +7,7 @@ from scipy.linalg import qr_insert
 from scipy.linalg.lapack import dtpqrt
 
 from bayesd.core.arrays import LONGEST_WITH_GIL, Indices, Mask, Matrix, Vector
+from bayesd.core.forgetting import decayed_root
 
 # qr_insert also updates a Q that nobody reads. Past this width, that makes it the slower way.
 _WIDEST_ROTATED = 100
@@ -16,8 +17,9 @@ _WIDEST_ROTATED = 100
 class Factor:
     """RᵀR = [Φ y]ᵀ[Φ y], with R upper triangular and its diagonal not negative.
 
-    Where the first column is an intercept, the others are measured from `origin`, the first row
-    seen. A large offset then costs no digits, and a constant column is exactly zero.
+    Where the first column is an intercept, the others are measured from `origin`: the first row
+    seen, or under forgetting a recent one. A large offset then costs no digits, and a constant
+    column is exactly zero.
     """
 
     root: Matrix
@@ -48,6 +50,15 @@ class Factor:
         if weight is not None:
             shifted *= np.sqrt(weight)[:, None]
         return Factor(stack(self.root, shifted), self.origin)
+
+    def decayed(self, decay: float) -> "Factor":
+        """With every row's weight multiplied by `decay`."""
+        return Factor(decayed_root(self.root, decay), self.origin)
+
+    def measured_from(self, origin: Vector) -> "Factor":
+        root = self.root.copy()
+        root[0] -= root[0, 0] * (origin - self.origin)
+        return Factor(root, origin)
 
     def merge(self, other: "Factor") -> "Factor":
         """With the rows of `other`, which has the same origin."""

@@ -12,6 +12,7 @@ from bayesd.core.arrays import Mask, Matrix, blocks, column_norms, quietly
 from bayesd.core.distributions import StudentT, variance_factor
 from bayesd.core.factor import Factor
 from bayesd.core.features import Features
+from bayesd.core.forgetting import Forgetting, advance, must_catch_up
 from bayesd.core.least_squares import LeastSquares, explain_undetermined
 from bayesd.core.linear_state import Data, LinearState, Posterior, tunes_noise
 from bayesd.core.model import (
@@ -31,6 +32,9 @@ from bayesd.core.solution import Solution
 from bayesd.core.targets import Identity, Transform
 from bayesd.errors import BadInput, Fault, Unanswerable
 
+# A row lighter than this, beside all the others, may be wild without showing in the answer.
+_LIGHTEST_ORIGIN = 1e-12
+
 
 @dataclass(frozen=True)
 class Spread:
@@ -47,6 +51,7 @@ class LinearModel:
     noise: Noise
     transform: Transform
     state: LinearState
+    forgetting: Forgetting | None = None
 
     wants_refit = False
 
@@ -58,15 +63,16 @@ class LinearModel:
         prior: Prior | None = None,
         noise: Noise | None = None,
         transform: Transform | None = None,
+        forgetting: Forgetting | None = None,
     ) -> "LinearModel":
         prior, noise = prior or AutoPrior(), noise or UnknownNoise()
-        moments = Moments.empty(len(features.encoders))
+        moments = Moments.empty(len(features.encoders), decaying=forgetting is not None)
         data = Data(Factor.empty(features.size), moments, features.levels)
         state = LinearState(data, Posterior.of(features, prior, noise, data))
         if not np.isfinite(state.posterior.factor.root).all():
             detail = "it overflows beside this noise. Bring their sizes nearer to each other."
             raise BadInput.of(Fault(detail, "prior"))
-        return cls(features, prior, noise, transform or Identity(), state)
+        return cls(features, prior, noise, transform or Identity(), state, forgetting)
 
     def restore(self, state: LinearState) -> "LinearModel":
         return replace(self, features=self.features.with_levels(state.data.levels), state=state)
@@ -81,26 +87,33 @@ class LinearModel:
 
     @quietly
     def learn(self, rows: Rows) -> "LinearModel":
-        counted = rows.select(rows.weight > 0)
-        model = self._widened(self.features.grown(counted.inputs))
+        step = advance(self.forgetting, self.state.data.clock, rows)
+        model = self._widened(self.features.grown(step.rows.inputs))
         data, posterior = model.state.data, model.state.posterior
+        counted = step.rows.remembered()
+        if step.decay < 1:
+            data = data.decayed(step.decay)
+        afresh = data.weight == 0
+        if afresh or step.decay < 1:
+            data = model._centred(data, counted)
+            posterior = posterior.decayed(step.decay, data.factor.origin)
         for block in blocks(len(counted), model.features.size):
             part = counted[block]
-            design = model.features.design(part.inputs)
-            augmented = np.column_stack([design, self.transform.forward(part.target)])
+            augmented = model._augmented(part)
             data = model._including(data, part, augmented)
             posterior = posterior.absorb(augmented, part.weight)
-        data = replace(data, rows=data.rows + len(rows))
+        data = replace(data, rows=data.rows + len(rows), clock=step.clock)
 
-        # The first rows set the factors' origin.
-        if self.state.data.weight == 0 or (self._is_tuned and posterior.is_stale(data)):
+        if afresh or (self._is_tuned and posterior.is_stale(data)):
             return model._rebuilt(data)
+        if must_catch_up(posterior.prior_share, model.features.size):
+            posterior = posterior.restored(model.features, self.prior, data)
         return model._checked(LinearState(data, posterior))
 
     @quietly
     def refit(self, *, quick: bool = False) -> "LinearModel":
-        data = self.state.data
-        if self._is_tuned and self.state.posterior.tuning.rows != data.rows:
+        data, posterior = self.state.data, self.state.posterior
+        if (self._is_tuned and posterior.tuning.rows != data.rows) or posterior.prior_share < 1:
             return self._rebuilt(data)
         return self
 
@@ -108,13 +121,24 @@ class LinearModel:
     def _is_tuned(self) -> bool:
         return isinstance(self.prior, AutoPrior) or tunes_noise(self.prior, self.noise)
 
+    def _augmented(self, rows: Rows) -> Matrix:
+        design = self.features.design(rows.inputs)
+        return np.column_stack([design, self.transform.forward(rows.target)])
+
+    def _centred(self, data: Data, rows: Rows) -> Data:
+        """Measured from the first of `rows` or, under forgetting, from the heaviest."""
+        if not (self.features.intercept and len(rows)):
+            return data
+        at = 0 if self.forgetting is None else int(rows.weight.argmax())
+        if rows.weight[at] < _LIGHTEST_ORIGIN * data.weight:
+            return data
+        origin = np.append(0.0, self._augmented(rows[at : at + 1])[0, 1:])
+        return replace(data, factor=data.factor.measured_from(origin))
+
     def _including(self, data: Data, rows: Rows, augmented: Matrix) -> Data:
-        factor = data.factor
-        if data.weight == 0 and self.features.intercept:
-            factor = Factor(factor.root, origin=np.append(0.0, augmented[0, 1:]))
         return replace(
             data,
-            factor=factor.absorb(augmented, rows.weight),
+            factor=data.factor.absorb(augmented, rows.weight),
             moments=data.moments.including(rows.inputs.values, rows.weight),
             weight=data.weight + float(rows.weight.sum()),
             log_jacobian=data.log_jacobian
@@ -137,7 +161,7 @@ class LinearModel:
             posterior = Posterior.of(self.features, self.prior, self.noise, data)
         except (np.linalg.LinAlgError, OverflowError) as error:
             raise guards.overflow() from error
-        return self._checked(LinearState(data, posterior))
+        return self._checked(LinearState(replace(data, clock=data.clock.tuned()), posterior))
 
     def _checked(self, state: LinearState) -> "LinearModel":
         # LAPACK reports success on overflow, and a state that holds it could never recover.
@@ -180,14 +204,15 @@ class LinearModel:
         return Spread(std, math.inf)
 
     def _log_evidence(self) -> float:
-        solution, noise = self._solution, self.noise
+        solution, noise, posterior = self._solution, self.noise, self.state.posterior
         if solution.blind_spots is not None:
             return math.nan
         if tunes_noise(self.prior, noise):
             noise = KnownNoise(self._weights.std)
         return (
             noise.log_marginal(solution.factor.misfit, self._freedom)
-            + self.state.posterior.prior_log_determinant
+            + posterior.prior_log_determinant
+            + int((~(posterior.flat | posterior.held)).sum()) * math.log(posterior.prior_share) / 2
             - solution.log_determinant
             + self.state.data.log_jacobian
         )

@@ -1,7 +1,7 @@
 """What a linear model keeps of its rows, and how more rows change it."""
 
 import math
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 
@@ -9,6 +9,7 @@ from bayesd.core import tuning
 from bayesd.core.arrays import Mask, Matrix, Vector
 from bayesd.core.factor import Factor
 from bayesd.core.features import Features
+from bayesd.core.forgetting import NOTHING, Clock
 from bayesd.core.moments import Moments
 from bayesd.core.priors import AutoPrior, KnownNoise, Noise, Penalty, Prior, UnknownNoise
 from bayesd.core.rows import Levels
@@ -24,6 +25,18 @@ class Data:
     rows: int = 0
     weight: float = 0.0
     log_jacobian: float = 0.0
+    clock: Clock = field(default_factory=Clock)
+
+    def decayed(self, decay: float) -> "Data":
+        if decay * self.weight < NOTHING:
+            decay = 0.0
+        return replace(
+            self,
+            factor=self.factor.decayed(decay),
+            moments=self.moments.decayed(decay),
+            weight=decay * self.weight,
+            log_jacobian=decay * self.log_jacobian,
+        )
 
 
 @dataclass(frozen=True)
@@ -49,6 +62,10 @@ class Posterior:
     flat: Mask
     prior_log_determinant: float
     tuning: Tuning
+    prior_share: float = 1.0
+    """How much of the prior's precision is in the factor, which decays as a whole."""
+    prior_rows: Matrix | None = None
+    """Kept once the prior has had to be restored, to save writing it out again."""
 
     @classmethod
     def of(cls, features: Features, prior: Prior, noise: Noise, data: Data) -> "Posterior":
@@ -56,15 +73,27 @@ class Posterior:
         penalty = prior.penalty(features, data.moments)
         scales, fitted = _tune(features, prior, penalty, noise, data)
         rows, log_determinant = _prior_rows(penalty, scales[features.groups], penalty.proper)
-        likelihood = data.factor.select(~penalty.held)
-        # The prior goes on top: Householder QR is accurate when the heavy rows come first.
-        factor = Factor.of(rows, likelihood.origin).merge(likelihood)
+        factor = _beneath(rows, data.factor.select(~penalty.held))
         chosen = Tuning(scales, fitted, data.moments, data.rows, data.weight, factor.misfit)
         return cls(factor, penalty.held, penalty.flat, log_determinant, chosen)
 
     def absorb(self, rows: Matrix, weight: Vector) -> "Posterior":
         active = rows[:, np.append(~self.held, True)] if self.held.any() else rows
         return replace(self, factor=self.factor.absorb(active, weight))
+
+    def decayed(self, decay: float, origin: Vector) -> "Posterior":
+        """In O(d²), by letting the prior decay with the rows until it is `restored`."""
+        factor = self.factor.decayed(decay).measured_from(origin[np.append(~self.held, True)])
+        return replace(self, factor=factor, prior_share=decay * self.prior_share)
+
+    def restored(self, features: Features, prior: Prior, data: Data) -> "Posterior":
+        """With the whole prior, as it was tuned, in O(d³)."""
+        rows = self.prior_rows
+        if rows is None:
+            penalty = prior.penalty(features, self.tuning.moments)
+            rows, _ = _prior_rows(penalty, self.tuning.scales[features.groups], penalty.proper)
+        factor = _beneath(rows, data.factor.select(~self.held))
+        return replace(self, factor=factor, prior_share=1.0, prior_rows=rows)
 
     def widen(self, features: Features, grown: Features, prior: Prior) -> "Posterior":
         """With the new terms of `grown` at their prior, in O(d²) each."""
@@ -81,6 +110,7 @@ class Posterior:
             penalty.flat,
             self.prior_log_determinant + log_determinant,
             self.tuning,
+            self.prior_share,
         )
 
     def is_stale(self, data: Data) -> bool:
@@ -90,6 +120,7 @@ class Posterior:
             data.weight >= growth * self.tuning.weight
             or self.factor.misfit > growth * self.tuning.misfit
             or data.moments.outgrew(self.tuning.moments)
+            or data.clock.has_turned(max(growth - 1, 1 / 8))
         )
 
 
@@ -120,6 +151,11 @@ def _tune(
     spectrum = tuning.Spectrum.of(data.factor, data.weight, penalty)
     std = tuning.noise_beside_absolute_prior(spectrum, noise)
     return ones / std, spectrum.fitted(-math.log(std))
+
+
+def _beneath(prior_rows: Matrix, likelihood: Factor) -> Factor:
+    # The prior goes on top: Householder QR is accurate when the heavy rows come first.
+    return Factor.of(prior_rows, likelihood.origin).merge(likelihood)
 
 
 def _prior_rows(penalty: Penalty, scales: Vector, terms: Mask) -> tuple[Matrix, float]:

@@ -52,6 +52,10 @@ class Inputs:
             for row in self.values.tolist()
         ]
 
+    def without(self, column: int) -> "Inputs":
+        levels = {at - (at > column): names for at, names in self.levels.items() if at != column}
+        return Inputs(np.delete(self.values, column, axis=1), levels, self.size)
+
     def select(self, keep: Mask | Indices) -> "Inputs":
         """The kept rows, with only the levels that they use, in order of appearance."""
         values, levels = self.values[keep], {}
@@ -88,12 +92,28 @@ class Rows:
     weight: Vector
     tallies: tuple[Tally, ...] = ()
     """Where the outcomes are classes, `target` holds positions in this."""
+    share: Vector | None = None
+    """Inside a model that forgets: the factor that age has put on each `weight`."""
 
     def __len__(self) -> int:
         return len(self.target)
 
     def __getitem__(self, block: slice) -> "Rows":
-        return Rows(self.inputs[block], self.target[block], self.weight[block], self.tallies)
+        share = None if self.share is None else self.share[block]
+        return Rows(self.inputs[block], self.target[block], self.weight[block], self.tallies, share)
+
+    @property
+    def shares(self) -> Vector:
+        return np.ones(len(self)) if self.share is None else self.share
+
+    def decayed(self, decay: float) -> "Rows":
+        return replace(self, weight=decay * self.weight, share=decay * self.shares)
+
+    def remembered(self, least_share: float = 0.0) -> "Rows":
+        """Without the rows that age has made negligible."""
+        if self.share is None:
+            return self
+        return self.select((self.share >= least_share) & (self.weight > 0))
 
     @property
     def cells(self) -> int:
@@ -102,7 +122,8 @@ class Rows:
     def select(self, keep: Mask) -> "Rows":
         if keep.all():
             return self
-        kept = Rows(self.inputs.select(keep), self.target[keep], self.weight[keep])
+        share = None if self.share is None else self.share[keep]
+        kept = Rows(self.inputs.select(keep), self.target[keep], self.weight[keep], share=share)
         if not self.tallies:
             return kept
         target, tallies = _compact(kept.target, self.tallies)
@@ -117,7 +138,9 @@ class Rows:
         else:
             target, tallies = np.concatenate([part.target for part in parts]), ()
         inputs = Inputs.concatenate([part.inputs for part in parts])
-        return cls(inputs, target, np.concatenate([part.weight for part in parts]), tallies)
+        aged = any(part.share is not None for part in parts)
+        share = np.concatenate([part.shares for part in parts]) if aged else None
+        return cls(inputs, target, np.concatenate([part.weight for part in parts]), tallies, share)
 
 
 def positions(names: Iterable[Coded]) -> dict[Coded, int]:

@@ -41,7 +41,11 @@ class LinearSpec(RegressionSpec):
 
     def build(self) -> Model:
         return LinearModel.create(
-            self.features(), build_prior(self.prior), build_noise(self.noise), self.target.build()
+            self.features(),
+            build_prior(self.prior),
+            build_noise(self.noise),
+            self.target.build(),
+            self._forgetting(),
         )
 
     def _outcome_cells(self) -> dict[Role, Cells]:

@@ -3,13 +3,17 @@
 from abc import abstractmethod
 from collections import Counter
 from collections.abc import Iterable
+from dataclasses import replace
+from functools import partial
 from typing import Annotated, Self
 
 from pydantic import BeforeValidator, model_validator
 
+from bayesd.core.forgetting import Forgetting
 from bayesd.core.model import Model
 from bayesd.errors import quote
 from bayesd.spec.base import Document, Flag, Name, invalid
+from bayesd.spec.forget import Forget
 from bayesd.spec.inputs import InputList
 from bayesd.spec.pending import Pending
 from bayesd.tables.cells import Cells
@@ -37,6 +41,8 @@ class ModelSpec(Document):
     )
     weight: Name | None = None
     """The table column that holds each row's weight, if any."""
+    forget: Forget | None = None
+    """Makes old rows count for less, by rows or by time."""
     calibrate: Flag = False
     """Whether to correct `interval` from the model's recent misses."""
     pending: Pending = Pending()
@@ -52,6 +58,13 @@ class ModelSpec(Document):
     def _checks(self) -> tuple[Check, ...]:
         return ()
 
+    def _forgetting(self) -> Forgetting | None:
+        return None if self.forget is None else self.forget.build(self.inputs)
+
+    def _predicts_from(self, position: int) -> bool:
+        """Whether answers depend on this input."""
+        return True
+
     def row_schema(self) -> Schema:
         fields: dict[Role, Cells] = {**self._outcome_cells(), "weight": WEIGHT_CELLS}
         outcomes = {
@@ -59,9 +72,12 @@ class ModelSpec(Document):
             for role, cells in fields.items()
             if (name := self._column_of(role)) is not None
         }
-        return Schema(
-            tuple(each.column() for each in self.inputs), outcomes, fields, self._checks()
-        )
+        columns, checks = [each.column() for each in self.inputs], self._checks()
+        if self.forget and (clock := self.forget.build(self.inputs).time) is not None:
+            # A question needs no time that only ages rows. The check asks it of the others.
+            columns[clock] = replace(columns[clock], optional=not self._predicts_from(clock))
+            checks = (*checks, partial(self.forget.bad_times, clock))
+        return Schema(tuple(columns), outcomes, fields, checks)
 
     def _column_of(self, role: Role) -> str | None:
         return self.target.name if role == "y" else getattr(self, role, None)
@@ -69,6 +85,12 @@ class ModelSpec(Document):
     @model_validator(mode="after")
     def _default_is_an_outcome(self) -> Self:
         self.pending.check(self._outcome_cells()["y"])
+        return self
+
+    @model_validator(mode="after")
+    def _time_is_an_input(self) -> Self:
+        if self.forget:
+            self.forget.check(self.inputs)
         return self
 
     @model_validator(mode="after")

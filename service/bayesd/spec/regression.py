@@ -35,6 +35,9 @@ class RegressionSpec(ModelSpec):
         )
         return Features(encoders, interactions, self.intercept)
 
+    def _predicts_from(self, position: int) -> bool:
+        return bool(self.features().encoders[position].parts)
+
     def _checks(self) -> tuple[Check, ...]:
         features = self.features()
         detail = f"it gives a term beyond ±{limits.LARGEST_NUMBER:g}. Use larger units."
