@@ -1,5 +1,5 @@
 # docker build -t bayesd .
-# docker run -p 127.0.0.1:8000:8000 -v bayesd-data:/data -e BAYESD_NO_AUTH=true bayesd
+# docker run -p 127.0.0.1:8000:8000 -v bayesd-data:/data -e BAYESD_ADMIN_KEYS bayesd
 
 FROM python:3.11-slim AS build
 WORKDIR /src
@@ -14,7 +14,7 @@ RUN useradd --uid 10001 --user-group --no-create-home bayesd \
     && mkdir /data \
     && chown bayesd:bayesd /data
 COPY --from=build /opt/bayesd /opt/bayesd
-# BAYESD_NO_AUTH is left out on purpose: opening the server to a network is the user's decision.
+# It starts only when given keys, or BAYESD_NO_AUTH: opening the server is the user's decision.
 ENV PATH=/opt/bayesd/bin:$PATH \
     BAYESD_HOST=0.0.0.0 \
     BAYESD_PORT=8000 \

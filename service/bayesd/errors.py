@@ -60,6 +60,14 @@ class Stalled(BayesdError):
     """The body stopped arriving."""
 
 
+class Unauthorized(BayesdError):
+    """The request has no key, or one that is not known."""
+
+
+class Forbidden(BayesdError):
+    """The key is too weak, or the request comes by way of another site."""
+
+
 class NotFound(BayesdError):
     """No model has that name."""
 

@@ -75,6 +75,11 @@ def test_every_setting_is_an_environment_variable_and_flags_win(serve):
         ([], {"BAYESD_PORT": "http"}, "BAYESD_PORT is 'http'"),
         (["--port", "65536"], {}, "--port or BAYESD_PORT is 65536"),
         ([], {"BAYESD_NO_AUTH": "maybe"}, "BAYESD_NO_AUTH is 'maybe'"),
+        (["--log-format", "xml"], {}, "BAYESD_LOG_FORMAT is 'xml'"),
+        (["--allowed-hosts", "a.example:80"], {}, '"a.example:80" is not a host'),
+        ([], {"BAYESD_ALLOWED_ORIGINS": "http://a,b.example"}, '"b.example" is not an origin'),
+        (["--allowed-origins", "*"], {}, "any page on the web"),
+        (["--allowed-origins", "null"], {}, "any page on the web"),
     ],
 )
 def test_a_bad_or_unsafe_setting_is_refused_with_the_reason(serve, flags, environment, reason):
@@ -115,3 +120,53 @@ def test_ctrl_c_is_a_clean_stop_that_leaves_the_database_in_one_file(own_server)
     assert own_server.process.wait(60) == 0
     assert [file.name for file in own_server.data.glob("bayesd.*")] == ["bayesd.sqlite3"]
     assert "/observe" not in own_server.log.read_text()
+
+
+def plain(keys):
+    return {role: [key.get_secret_value() for key in each] for role, each in keys.items()}
+
+
+def test_keys_from_variables_and_files_allow_a_host_beyond_loopback(serve, tmp_path):
+    (tmp_path / "keys").write_bytes(b"\xef\xbb\xbfs3cret-c\r\n\r\n# old, gone\r\ns3cret-d,s3cret-e")
+    _, settings = serve(
+        *["--host", "0.0.0.0", "--admin-keys-file", str(tmp_path / "keys")],
+        BAYESD_READ_KEYS="s3cret-A, s3cret-b,",
+        BAYESD_WRITE_KEYS="",
+        BAYESD_ADMIN_KEYS="s3cret-f",
+    )
+    assert plain(settings.keys) == {
+        "read": ["s3cret-A", "s3cret-b"],
+        "admin": ["s3cret-f", "s3cret-c", "s3cret-d", "s3cret-e"],
+    }
+    assert "s3cret" not in f"{settings} {settings!r} {settings.keys} {settings.model_dump_json()}"
+
+
+@pytest.mark.parametrize("content", [b"", b" \n,\n", b"# s3cret\n", b"s3cret two", b"s3cret\xff"])
+def test_a_key_file_without_good_keys_is_refused_even_with_no_auth(serve, tmp_path, content):
+    (tmp_path / "keys").write_bytes(content)
+    result, settings = serve("--no-auth", BAYESD_WRITE_KEYS_FILE=str(tmp_path / "keys"))
+    assert (result.exit_code, settings) == (2, None)
+    assert "BAYESD_WRITE_KEYS_FILE" in result.stderr
+    assert "s3cret" not in result.output
+
+
+@pytest.mark.parametrize(
+    ("variable", "value", "reason"),
+    [
+        ("BAYESD_READ_KEYS_FILE", "s3cret", "cannot be read: No such file"),
+        ("BAYESD_READ_KEYS_FILE", ".", "cannot be read: Is a directory"),
+        ("BAYESD_READ_KEYS_FILE", "", "is set but gives no key"),
+        ("BAYESD_ADMIN_KEYS", "", "is set but gives no key"),
+        ("BAYESD_ADMIN_KEY", "s3cret", "is set but gives no key"),
+        ("BAYESD_ADMIN_KEYS", " , ", "holds no key"),
+        ("BAYESD_ADMIN_KEYS", "fine,s3cret two", "in key 2"),
+    ],
+)
+def test_a_key_setting_that_fails_neither_opens_the_server_nor_is_echoed(
+    serve, variable, value, reason
+):
+    result, settings = serve(**{variable: value})
+    assert (result.exit_code, settings) == (2, None)
+    assert variable in result.stderr
+    assert reason in result.stderr
+    assert "s3cret" not in result.output

@@ -9,11 +9,12 @@ from fastapi.staticfiles import StaticFiles
 from bayesd import __version__
 from bayesd.api import openapi, problems
 from bayesd.api.body import Deadlines
+from bayesd.api.metrics import Metrics
 from bayesd.api.routes import choosing, learning, models, operations, questions
 
 
 def create_app() -> FastAPI:
-    """Before it serves, set `app.state.registry`."""
+    """Before it serves, set `app.state.registry`, and put it behind a `Gate`."""
     app = FastAPI(
         title="bayesd",
         version=__version__,
@@ -24,6 +25,7 @@ def create_app() -> FastAPI:
         generate_unique_id_function=lambda route: route.name,
     )
     app.state.deadlines = Deadlines()
+    app.state.metrics = Metrics()
     problems.install(app)
     for routes in (models, learning, questions, choosing, operations):
         app.include_router(routes.router)

@@ -8,6 +8,7 @@ from fastapi.openapi.utils import get_openapi
 from pydantic import TypeAdapter
 
 from bayesd.api.examples import Examples
+from bayesd.api.policy import Role, route_of
 from bayesd.api.problems import MEDIA_TYPE, Problem, title
 
 DESCRIPTION = """\
@@ -15,6 +16,7 @@ Create a model, post rows to `observe`, and ask `predict` for a mean, a variance
 
 To try it here, open **Create Model**, **Observe** and **Predict** in turn, and in each press
 *Try it out* and *Execute*. Their first examples build a model of delivery times, named `eta`.
+If the server has keys, first press *Authorize* and give it one.
 
 A body is JSON unless its Content-Type names a table format. Errors are `application/problem+json`,
 and name the place, the cause and the mend. A quantity that is infinite or undefined is `null`,
@@ -23,6 +25,8 @@ with a warning.
 
 _REFERENCE = "#/components/schemas/{model}"
 _MEANINGS = {
+    401: "The server has keys, and the request has none of them.",
+    403: "The key is too weak, or the request's Origin or Host is not allowed.",
     404: "There is no such model.",
     408: "The body stopped arriving.",
     409: "The name or the key is taken, or the model cannot answer this yet.",
@@ -33,6 +37,12 @@ _MEANINGS = {
     429: "Too much is waiting to be written. Retry.",
     503: "The store or the server cannot serve now.",
     507: "The disk is full.",
+}
+_BEARER = {
+    "type": "http",
+    "scheme": "bearer",
+    "description": "A read, write or admin key; each may do all that the one before it may. "
+    "A server without keys needs none.",
 }
 _TABLE = {"type": "array", "title": "Table", "minItems": 1, "items": {"type": "object"}}
 
@@ -85,15 +95,30 @@ def describe(app: FastAPI) -> dict[str, Any]:
         title=app.title, version=app.version, description=app.description, routes=app.routes
     )
     schemas = document["components"]["schemas"] | _schema_of(Problem)["$defs"]
-    for operations in document["paths"].values():
-        for operation in operations.values():
+    for path, operations in document["paths"].items():
+        for method, operation in operations.items():
+            _declare_access(operation, route_of(method.upper(), path).role)
             operation["responses"] = dict(sorted(operation["responses"].items()))
             for parameter in operation.get("parameters", ()):
                 _drop_null(parameter["schema"])
             if body := operation.get("requestBody"):
                 schemas |= body["content"]["application/json"]["schema"].pop("$defs", {})
     document["components"]["schemas"] = dict(sorted(schemas.items()))
+    document["components"]["securitySchemes"] = {"key": _BEARER}
     return document
+
+
+def _declare_access(operation: dict[str, Any], role: Role) -> None:
+    operation["x-role"] = role.label
+    operation["security"] = []
+    operation["responses"]["403"] = _problem(403)
+    if role is not Role.OPEN:
+        operation["security"] = [{"key": []}]
+        operation["responses"]["401"] = _problem(401)
+        needs = role.a_key
+        if operation["operationId"] == "predict":
+            needs += ", or with an `id` a write key"
+        operation["description"] = f"{operation.get('description', '')}\n\nNeeds {needs}.".lstrip()
 
 
 def _drop_null(schema: dict[str, Any]) -> None:

@@ -20,6 +20,8 @@ logger = logging.getLogger(__name__)
 MEDIA_TYPE = "application/problem+json"
 
 _STATUS: dict[type[errors.BayesdError], int] = {
+    errors.Unauthorized: 401,
+    errors.Forbidden: 403,
     errors.NotFound: 404,
     errors.Stalled: 408,
     errors.Conflict: 409,
@@ -78,6 +80,15 @@ def title(status: int) -> str:
     return renamed.get(status) or HTTPStatus(status).phrase
 
 
+def respond(error: errors.BayesdError) -> Response:
+    headers = None
+    if isinstance(error, errors.Busy | errors.Unavailable):
+        headers = {"Retry-After": "1"}
+    elif isinstance(error, errors.Unauthorized):
+        headers = {"WWW-Authenticate": 'Bearer realm="bayesd"'}
+    return _respond(_STATUS[type(error)], error, headers)
+
+
 def _respond(
     status: int, error: errors.BayesdError, headers: Mapping[str, str] | None = None
 ) -> Response:
@@ -95,11 +106,10 @@ def _respond(
 
 
 async def _known(request: Request, error: errors.BayesdError) -> Response:
-    status = _STATUS[type(error)]
-    if status >= 500:
+    response = respond(error)
+    if response.status_code >= 500:
         logger.error("%s %s: %s", request.method, request.scope["path"], error.detail)
-    passing = isinstance(error, errors.Busy | errors.Unavailable)
-    return _respond(status, error, {"Retry-After": "1"} if passing else None)
+    return response
 
 
 async def _bad_parameter(request: Request, error: RequestValidationError) -> Response:

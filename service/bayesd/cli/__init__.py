@@ -43,12 +43,28 @@ def serve(
         Path | None, _option(help="Where models are kept.", default="./bayesd-data")
     ] = None,
     workers: Annotated[int | None, _option(help="Processes; SQLite allows 1.", default="1")] = None,
+    read_keys_file: Annotated[Path | None, _option(help="Keys that may ask, one a line.")] = None,
+    write_keys_file: Annotated[Path | None, _option(help="Keys that may also teach.")] = None,
+    admin_keys_file: Annotated[Path | None, _option(help="Keys that may do anything.")] = None,
     no_auth: Annotated[
-        bool | None, _option("--no-auth", help="Allow a host beyond loopback, open to all.")
+        bool | None, _option("--no-auth", help="Allow a host beyond loopback without keys.")
+    ] = None,
+    allowed_hosts: Annotated[
+        str | None, _option(help="Names to answer to besides localhost, comma-separated.")
+    ] = None,
+    allowed_origins: Annotated[
+        str | None, _option(help="Other sites whose pages may call, comma-separated.")
     ] = None,
     access_log: Annotated[bool | None, _option("--access-log", help="Log every request.")] = None,
+    log_format: Annotated[
+        str | None, _option(help="json, text, or auto: text on a terminal.", default="auto")
+    ] = None,
 ) -> None:
-    """Run the server. Each flag is also an environment variable: BAYESD_PORT and so on."""
+    """Run the server. Each flag is also an environment variable: BAYESD_PORT and so on.
+
+    Keys can also be given, comma-separated, in BAYESD_READ_KEYS, BAYESD_WRITE_KEYS and
+    BAYESD_ADMIN_KEYS.
+    """
     from pydantic import ValidationError
 
     from bayesd.settings import Settings
@@ -58,8 +74,14 @@ def serve(
         "port": port,
         "data": data,
         "workers": workers,
+        "read_keys_file": read_keys_file,
+        "write_keys_file": write_keys_file,
+        "admin_keys_file": admin_keys_file,
         "no_auth": no_auth,
+        "allowed_hosts": allowed_hosts,
+        "allowed_origins": allowed_origins,
         "access_log": access_log,
+        "log_format": log_format,
     }
     try:
         settings = Settings(**{name: value for name, value in flags.items() if value is not None})
@@ -72,7 +94,8 @@ def serve(
         first = error.errors()[0]
         name = str(first["loc"][0])
         setting = f"--{name.replace('_', '-')} or BAYESD_{name.upper()}"
-        _refuse(f"{setting} is {first['input']!r}. {first['msg']}.")
+        value = "not valid" if "keys" in name else repr(first["input"])
+        _refuse(f"{setting} is {value}. {first['msg'].removeprefix('Value error, ')}.")
     except CannotStart as error:
         _refuse(error.detail)
 

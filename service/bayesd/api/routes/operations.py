@@ -1,11 +1,12 @@
-"""Health, readiness and the interactive docs."""
+"""Health, readiness, metrics and the interactive docs."""
 
-from fastapi import APIRouter, Response
+from fastapi import APIRouter, Request, Response
 from fastapi.openapi.docs import get_swagger_ui_html
-from fastapi.responses import RedirectResponse
+from fastapi.responses import PlainTextResponse, RedirectResponse
 
 from bayesd.api import answers
 from bayesd.api.dependencies import Models
+from bayesd.api.metrics import MEDIA_TYPE
 from bayesd.api.openapi import problems
 from bayesd.errors import BayesdError, Unavailable
 
@@ -28,6 +29,12 @@ async def readiness(registry: Models) -> Response:
     except BayesdError as error:
         raise Unavailable(error.detail) from error
     return answers.respond({"status": "ready"})
+
+
+@router.get("/metrics", response_class=PlainTextResponse)
+async def metrics(request: Request) -> Response:
+    """Requests, models and the process, in Prometheus's text format."""
+    return Response(request.app.state.metrics.render(), media_type=MEDIA_TYPE)
 
 
 @router.get("/docs", include_in_schema=False)
