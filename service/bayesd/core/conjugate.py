@@ -11,6 +11,7 @@ from bayesd import limits
 from bayesd.core.arrays import Indices, Mask, Matrix, Vector, quietly
 from bayesd.core.best import probability_best
 from bayesd.core.families.base import Belief, Family
+from bayesd.core.forgetting import Clock, Forgetting, advance
 from bayesd.core.groups import GroupTable, grouped, levels_of, split_keys
 from bayesd.core.model import (
     ByClass,
@@ -34,40 +35,53 @@ class ConjugateState:
     keys: str
     """End to end: one string is stored and read back far faster than a tuple for each group."""
     numbers: Matrix
-    """For each group, its count of rows and then its family's statistics."""
+    """For each group, its count of rows and then its family's statistics.
+
+    Under forgetting, the time that those statistics were last decayed to stands between.
+    """
     classes: tuple[str, ...] | None
     rows: int
     log_constant: float
+    clock: Clock = field(default_factory=Clock)
 
 
 @dataclass(frozen=True)
 class ConjugateModel:
     names: tuple[str, ...]
-    """Of the inputs, which are all categories."""
+    """Of the inputs that name groups: all but a time that ages rows."""
     family: Family
     table: GroupTable = field(default_factory=GroupTable)
     rows: int = 0
     log_constant: float = 0.0
+    forgetting: Forgetting | None = None
+    clock: Clock = field(default_factory=Clock)
 
     wants_refit = False
 
     @classmethod
-    def create(cls, names: Sequence[str], family: Family) -> "ConjugateModel":
+    def create(
+        cls, names: Sequence[str], family: Family, forgetting: Forgetting | None = None
+    ) -> "ConjugateModel":
         # Without inputs, the one group there can be is known before any row.
         keys = [] if names else [""]
-        return cls(tuple(names), family, GroupTable().written(keys, np.zeros((len(keys), 1))))
+        table = GroupTable().written(keys, np.zeros((len(keys), 1)))
+        return cls(tuple(names), family, table, forgetting=forgetting)
 
     @cached_property
     def state(self) -> ConjugateState:
         keys, numbers = self.table.read_all(self._width)
         classes = self.family.classes
-        return ConjugateState("".join(keys), numbers, classes, self.rows, self.log_constant)
+        return ConjugateState(
+            "".join(keys), numbers, classes, self.rows, self.log_constant, self.clock
+        )
 
     def restore(self, state: ConjugateState) -> "ConjugateModel":
         keys = split_keys(state.keys, len(self.names), len(state.numbers))
         table = GroupTable().written(keys, state.numbers)
         family = self.family.with_classes(state.classes)
-        return ConjugateModel(self.names, family, table, state.rows, state.log_constant)
+        return ConjugateModel(
+            self.names, family, table, state.rows, state.log_constant, self.forgetting, state.clock
+        )
 
     def cost(self, inputs: Inputs | None = None, *, learning: bool = False) -> float:
         if inputs is None:
@@ -77,21 +91,44 @@ class ConjugateModel:
 
     @property
     def _width(self) -> int:
-        return 1 + self.family.width
+        return 1 + (self.forgetting is not None) + self.family.width
+
+    def _statistics(self, numbers: Matrix) -> Matrix:
+        """As they stand now. A group is decayed only when it is read."""
+        if self.forgetting is None:
+            return numbers[:, 1:]
+        decay = self.forgetting.share((self.clock.now or 0.0) - numbers[:, 1])
+        return self.family.decayed(numbers[:, 2:], decay)
+
+    def _grouped(self, inputs: Inputs) -> tuple[list[str], Indices]:
+        time = None if self.forgetting is None else self.forgetting.time
+        return grouped(inputs if time is None else inputs.without(time))
 
     # Learning
 
     @quietly
     def learn(self, rows: Rows) -> "ConjugateModel":
-        counted = rows.select(rows.weight > 0)
-        if not counted:
-            return replace(self, rows=self.rows + len(rows))
-        family, (keys, group) = self.family.grown(counted), grouped(counted.inputs)
-        _check_size(len(keys), family)
-        before, _ = self.table.read(keys, 1 + family.width)
-        after = np.column_stack(
-            [before[:, 0] + np.bincount(group), family.absorb(before[:, 1:], counted, group)]
+        step = advance(self.forgetting, self.clock, rows)
+        model = replace(
+            self,
+            family=self.family.grown(step.rows) if step.rows else self.family,
+            rows=self.rows + len(rows),
+            log_constant=step.decay * self.log_constant,
+            clock=step.clock,
         )
+        return model._including(step.rows) if step.rows else model
+
+    def _including(self, counted: Rows) -> "ConjugateModel":
+        family, (keys, group) = self.family, self._grouped(counted.inputs)
+        _check_size(len(keys), family)
+        before, _ = self.table.read(keys, self._width)
+        stamps = []
+        if self.forgetting is not None:
+            stamps = [np.full(len(keys), self.clock.now or 0.0)]
+            # A family needs weight in every row. This much is flushed to zero when it is read.
+            counted = replace(counted, weight=np.maximum(counted.weight, 1e-305))
+        statistics = family.absorb(self._statistics(before), counted, group)
+        after = np.column_stack([before[:, 0] + np.bincount(group), *stamps, statistics])
         log_constant = self.log_constant + family.log_constant(counted)
         if not (np.isfinite(after).all() and math.isfinite(log_constant)):
             raise BadInput(
@@ -99,7 +136,7 @@ class ConjugateModel:
             )
         table = self.table.written(keys, after)
         _check_size(len(table), family)
-        return ConjugateModel(self.names, family, table, self.rows + len(rows), log_constant)
+        return replace(self, table=table, log_constant=log_constant)
 
     def refit(self, *, quick: bool = False) -> "ConjugateModel":
         return self
@@ -154,7 +191,7 @@ class ConjugateModel:
     def summarise(self, *, covariance: bool = False, dual: bool = False) -> GroupSummary:
         """Groups are independent, so there is no `covariance` to add."""
         keys, rows, statistics = self._groups()
-        belief = self.family.belief(statistics)
+        belief, informed = self.family.belief(statistics), statistics.any(axis=1)
         parameters = zip(*map(self._by_class, belief.parameters.values()), strict=True)
         groups = map(
             Group,
@@ -167,7 +204,7 @@ class ConjugateModel:
         )
         return GroupSummary(
             tuple(groups),
-            self.log_constant + float(self.family.log_evidence(statistics[rows > 0]).sum()),
+            self.log_constant + float(self.family.log_evidence(statistics[informed]).sum()),
             self.family.classes,
             tuple(self._about_belief(keys, belief)),
         )
@@ -213,13 +250,13 @@ class ConjugateModel:
     def _groups(self) -> tuple[list[str], Vector, Matrix]:
         """Every group's key, count of rows and statistics."""
         keys, numbers = self.table.read_all(self._width)
-        return keys, numbers[:, 0], numbers[:, 1:]
+        return keys, numbers[:, 0], self._statistics(numbers)
 
     def _looked_up(self, inputs: Inputs) -> tuple[list[str], Matrix, Indices, Mask]:
         """The keys and statistics of these rows' groups; each row's group, and if it is new."""
-        keys, group = grouped(inputs)
+        keys, group = self._grouped(inputs)
         numbers, known = self.table.read(keys, self._width)
-        return keys, numbers[:, 1:], group, ~known[group]
+        return keys, self._statistics(numbers), group, ~known[group]
 
     def _terms(self, keys: Sequence[str]) -> tuple[str, ...]:
         return tuple(

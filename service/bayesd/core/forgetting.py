@@ -71,8 +71,9 @@ class Forgetting:
         now = float(np.fmax.reduce(times))
         shares = self.share(np.fmax(now - times, 0.0))
         decay, counted = float(shares[0]), rows.weight > 0
-        aged = replace(rows, weight=rows.weight * shares[1:], share=shares[1:]).select(counted)
-        fresh = decay * clock.fresh_rows + float(shares[1:] @ counted)
+        weight = flushed(rows.weight * shares[1:])
+        aged = replace(rows, weight=weight, share=shares[1:]).select(counted)
+        fresh = decay * clock.fresh_rows + float(shares[1:] @ (weight > 0))
         moved = Clock(None if np.isnan(now) else now, decay * clock.tuned_rows, fresh)
         return Step(moved, decay, aged)
 

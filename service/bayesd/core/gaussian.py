@@ -6,6 +6,7 @@ import numpy as np
 
 from bayesd.core.arrays import Indices, Mask, Matrix, Vector
 from bayesd.core.factor import stack
+from bayesd.core.forgetting import decayed_root, flushed
 from bayesd.core.solution import solve
 
 
@@ -65,6 +66,11 @@ class Quadratic:
         return Quadratic(
             root, other.centre, moved.gradient + other.gradient, moved.value + other.value
         )
+
+    def decayed(self, decay: float) -> "Quadratic":
+        """`decay` times this function."""
+        root, gradient = decayed_root(self.root, decay), flushed(decay * self.gradient)
+        return Quadratic(root, self.centre, gradient, decay * self.value)
 
     def only(self, free: Mask) -> "Quadratic":
         """With the other weights fixed at zero."""

@@ -8,7 +8,7 @@ from bayesd.core.arrays import Mask, Matrix, Vector
 from bayesd.core.forgetting import flushed
 
 _EXTRAPOLATION_MARGIN = 0.25
-_LEAST_SHARE_OF_SPREAD = 0.25
+_LEAST_SHARE_OF_SPREAD = 0.5
 
 
 @dataclass(frozen=True)
@@ -85,7 +85,8 @@ class Moments:
         spread = np.where(self.high > self.low, np.sqrt(_ratio(self.squares, self.weight)), 0.0)
         if self.last_change is None:
             return spread
-        return np.maximum(spread, _LEAST_SHARE_OF_SPREAD * self.last_change.spread)
+        share = np.where(self.weight > 0, _LEAST_SHARE_OF_SPREAD, 1.0)
+        return np.maximum(spread, share * self.last_change.spread)
 
     def outgrew(self, earlier: "Moments") -> bool:
         """Whether a column has first appeared, first varied, or doubled its spread."""

@@ -15,7 +15,7 @@ from bayesd.core.model import Model
 from bayesd.errors import quote
 from bayesd.spec.base import Document, Name, Number, Positive, branch, invalid, number_or_list, tag
 from bayesd.spec.glm import Classes
-from bayesd.spec.inputs import CategoryInput
+from bayesd.spec.inputs import CategoryInput, TimestampInput
 from bayesd.spec.model import ModelSpec
 from bayesd.tables.cells import Cells, NumberCells
 from bayesd.tables.outcomes import COUNT_CELLS, EXPOSURE_CELLS, ClassCells
@@ -39,15 +39,25 @@ class _ConjugateSpec(ModelSpec):
     def _family(self) -> Family: ...
 
     def build(self) -> Model:
-        return ConjugateModel.create([each.name for each in self.inputs], self._family())
+        names = [each.name for at, each in enumerate(self.inputs) if self._predicts_from(at)]
+        return ConjugateModel.create(names, self._family(), self._forgetting())
+
+    def _predicts_from(self, position: int) -> bool:
+        return self.forget is None or self.inputs[position].name != self.forget.time
 
     @model_validator(mode="after")
     def _inputs_name_groups(self) -> Self:
         for index, each in enumerate(self.inputs):
+            if isinstance(each, TimestampInput) and not self._predicts_from(index):
+                if each.cycles:
+                    detail = "this input only ages rows, so it has no cycles. Leave this out."
+                    raise invalid(detail, f"inputs[{index}].cycles")
+                continue
             if not isinstance(each, CategoryInput):
                 raise invalid(
                     f"{quote(each.name)} is a {each.type}, but a {self.kind} model takes only "
-                    'categories. Give it the type "category", or use a regression kind.',
+                    "categories, and a timestamp that forget.time names. Give it the type "
+                    '"category", or use a regression kind.',
                     f"inputs[{index}].type",
                 )
             if each.reference is not None:

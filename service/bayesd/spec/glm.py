@@ -27,7 +27,11 @@ class _GlmSpec(RegressionSpec):
 
     def build(self) -> Model:
         return GlmModel.create(
-            self.features(), self._likelihood(), build_prior(self.prior), self.window
+            self.features(),
+            self._likelihood(),
+            build_prior(self.prior),
+            self.window,
+            self._forgetting(),
         )
 
     @model_validator(mode="after")

@@ -64,10 +64,7 @@ class GpSpec(ModelSpec):
     """For `poisson`: the table column that holds each row's exposure, if any."""
 
     def build(self) -> Model:
-        builder = Builder(
-            {each.name: _axis(each, position) for position, each in enumerate(self.inputs)},
-            {each.name: each.type for each in self.inputs},
-        )
+        builder = self._builder()
         noise = None if self.noise == "auto" else self.noise.std
         builder.slot("noise", noise if self.likelihood == "gaussian" else 0.0)
         assert self.kernel is not None
@@ -78,7 +75,25 @@ class GpSpec(ModelSpec):
         # A mean that all classes share changes no probability.
         tuner = Tuner(tuple(builder.slots), 0.0 if self.likelihood == "softmax" else self.mean)
         learner = Learner(kernel, self._likelihood(), tuner, self.budget)
-        return GpModel.create(learner, self.target.build(), tuple(builder.axes))
+        return GpModel.create(learner, self.target.build(), tuple(builder.axes), self._forgetting())
+
+    def _builder(self) -> Builder:
+        return Builder(
+            {each.name: _axis(each, position) for position, each in enumerate(self.inputs)},
+            {each.name: each.type for each in self.inputs},
+            tuple(each.name for each in self._usual_inputs),
+        )
+
+    @property
+    def _usual_inputs(self) -> list[Input]:
+        """All but a time without a trend, which only ages rows."""
+        return [each for each in self.inputs if not isinstance(each, TimestampInput) or each.trend]
+
+    def _predicts_from(self, position: int) -> bool:
+        assert self.kernel is not None
+        builder = self._builder()
+        self.kernel.build(builder)
+        return self.inputs[position].name in builder.used
 
     @property
     def _class_names(self) -> tuple[str, ...] | None:
@@ -106,7 +121,16 @@ class GpSpec(ModelSpec):
         if not self.inputs:
             raise invalid("a Gaussian process needs at least one. Name its inputs.", "inputs")
         for each in self.inputs:
-            _check_input(each)
+            _check_input(each, None if self.forget is None else self.forget.time)
+        if not self._usual_inputs:
+            detail = "the only one has no trend, so the kernel would see nothing. Add an input."
+            raise invalid(detail, "inputs")
+        if self.forget and self.noise != "auto" and self.noise.std == 0:
+            detail = (
+                "with a std of 0 every row is exact whatever its weight, so none would fade. Give "
+                "a positive std, or leave out forget."
+            )
+            raise invalid(detail, "noise.std")
         applies: dict[str, tuple[Any, tuple[str, ...]]] = {
             "noise": (self.noise != "auto", ("gaussian",)),
             "target.transform": (self.target.transform, ("gaussian",)),
@@ -132,7 +156,7 @@ class GpSpec(ModelSpec):
 
     def _default_kernel(self) -> KernelSpec:
         texts = tuple(each.name for each in self.inputs if isinstance(each, TextInput))
-        others = tuple(each.name for each in self.inputs if each.name not in texts)
+        others = tuple(each.name for each in self._usual_inputs if each.name not in texts)
         smooth = StationaryKernel(type="matern52", inputs=others)
         spectrum = SpectrumKernel(type="spectrum", inputs=texts)
         if texts and others:
@@ -147,11 +171,11 @@ def _axis(each: Input, position: int) -> Axis:
     return Axis(each.name, position, each.type if each.type in ("category", "text") else "number")
 
 
-def _check_input(each: Input) -> None:
-    if isinstance(each, TimestampInput) and (each.cycles or not each.trend):
+def _check_input(each: Input, clock: str | None) -> None:
+    if isinstance(each, TimestampInput) and (each.cycles or not (each.trend or each.name == clock)):
         detail = (
             f"a kernel sees {quote(each.name)} as years since its origin, with no trend or cycles "
-            "to set. For a cycle, use a periodic kernel."
+            "to set. For a cycle, use a periodic kernel. Only forget.time may have no trend."
         )
         raise invalid(detail, "inputs")
     if isinstance(each, CategoryInput) and each.reference is not None:

@@ -59,7 +59,10 @@ class Builder:
 
     axes: dict[str, Axis]
     types: dict[str, str]
+    usual: tuple[str, ...]
+    """The inputs of a kernel that names none."""
     slots: list[Slot] = field(default_factory=list)
+    used: set[str] = field(default_factory=set)
 
     def slot(self, role: Role, given: float | Start | None) -> int:
         if isinstance(given, Start):
@@ -69,7 +72,8 @@ class Builder:
         return len(self.slots) - 1
 
     def axes_for(self, kernel: "_Leaf", types: tuple[str, ...]) -> tuple[Axis, ...]:
-        names = kernel.inputs or tuple(self.axes)
+        names = kernel.inputs or self.usual
+        self.used.update(names)
         for name in names:
             if name not in self.axes:
                 raise invalid(

@@ -9,6 +9,7 @@ from scipy import special
 
 from bayesd.core.arrays import Indices, Mask, Matrix, Vector
 from bayesd.core.best import Cdf
+from bayesd.core.forgetting import flushed
 from bayesd.core.model import Prediction
 from bayesd.core.rows import Rows
 
@@ -56,6 +57,10 @@ class Family(ABC):
     @abstractmethod
     def absorb(self, statistics: Matrix, rows: Rows, group: Indices) -> Matrix:
         """With these rows too, each in its `group`. Every group has a row, and every row weight."""
+
+    def decayed(self, statistics: Matrix, decay: Vector) -> Matrix:
+        """With the weight of each group's rows multiplied by its `decay`."""
+        return flushed(statistics * decay[:, None])
 
     @abstractmethod
     def log_constant(self, rows: Rows) -> float:

@@ -10,6 +10,7 @@ from bayesd.core.arrays import Indices, Matrix, Vector, quietly
 from bayesd.core.continuous import Point
 from bayesd.core.distributions import Placement, place_in_student
 from bayesd.core.families.base import Belief, Family, Fit, log_rising, sums
+from bayesd.core.forgetting import flushed
 from bayesd.core.model import Prediction
 from bayesd.core.rows import Rows
 
@@ -95,6 +96,11 @@ class NormalInverseGamma(Family):
         mean = mean + np.bincount(group, share * (rows.target - mean[group]))
         squares = sums(group, rows.weight * (rows.target - mean[group]) ** 2)
         return _pooled(statistics, np.column_stack([weight, mean, squares]))
+
+    def decayed(self, statistics: Matrix, decay: Vector) -> Matrix:
+        weight, mean, squares = statistics.T
+        weight = flushed(decay * weight)
+        return np.column_stack([weight, mean, decay * squares]) * (weight > 0)[:, None]
 
     def log_constant(self, rows: Rows) -> float:
         return -math.log(2 * math.pi) / 2 * float(rows.weight.sum())

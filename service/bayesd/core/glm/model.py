@@ -10,7 +10,8 @@ from bayesd import limits
 from bayesd.core import caveats, guards
 from bayesd.core.arrays import column_norms, quietly
 from bayesd.core.features import Features
-from bayesd.core.glm import update
+from bayesd.core.forgetting import Forgetting, Step, advance
+from bayesd.core.glm import decay, update
 from bayesd.core.glm.belief import Belief
 from bayesd.core.glm.estimates import RetainedRows, runaway
 from bayesd.core.glm.refit import Batch, refit
@@ -39,6 +40,9 @@ _INLINE_REFIT = 6e7
 _REFIT_PER_ROW = 1e6
 # However few the rows, a solver may take thousands of steps, each with the interpreter's overhead.
 _SOLVER_OVERHEAD = 1e7
+# Under forgetting, the fresh rows' share of the others at which a refit is due, and overdue.
+_DUE, _OVERDUE = 0.5, 3.0
+_ALL_FORGOTTEN = 1e-30
 
 
 @dataclass(frozen=True)
@@ -46,6 +50,7 @@ class GlmModel:
     structure: Structure
     window: int
     state: GlmState
+    forgetting: Forgetting | None = None
 
     @classmethod
     @quietly
@@ -55,20 +60,22 @@ class GlmModel:
         likelihood: Likelihood,
         prior: Prior | None = None,
         window: int = 100_000,
+        forgetting: Forgetting | None = None,
     ) -> "GlmModel":
         structure = Structure(features, likelihood, prior or AutoPrior())
-        moments, origin = Moments.empty(len(features.encoders)), np.zeros(features.size)
+        moments = Moments.empty(len(features.encoders), decaying=forgetting is not None)
+        origin = np.zeros(features.size)
         tuning = Tuning(moments, np.zeros(features.group_count), thorough=True)
         written = structure.written_prior(moments, origin)
         seen = Seen(moments, origin, features.levels, likelihood.classes or ())
-        return cls(
-            structure, window, GlmState(seen, tuning, Fit(written.gaussian(tuning), written.held))
-        )
+        state = GlmState(seen, tuning, Fit(written.gaussian(tuning), written.held))
+        return cls(structure, window, state, forgetting)
 
     def restore(self, state: GlmState) -> "GlmModel":
         features = self.structure.features.with_levels(state.seen.levels)
         likelihood = self.structure.likelihood.including(state.seen.classes)
-        return GlmModel(Structure(features, likelihood, self.structure.prior), self.window, state)
+        structure = Structure(features, likelihood, self.structure.prior)
+        return replace(self, structure=structure, state=state)
 
     def cost(self, inputs: Inputs | None = None, *, learning: bool = False) -> float:
         if inputs is None:
@@ -86,20 +93,39 @@ class GlmModel:
 
     @quietly
     def learn(self, rows: Rows) -> "GlmModel":
-        counted = rows.select(rows.weight > 0)
-        model = self._grown(counted)
+        aged = advance(self.forgetting, self.state.seen.clock, rows)
+        counted = aged.rows.remembered()
+        model = self._aged(aged)._grown(aged.rows)
         must_refit = model.structure.likelihood is not self.structure.likelihood
         step = max(model._capacity, 1000)
         for start in range(0, len(counted), step):
             model = model._learn_piece(counted[start : start + step], must_refit=must_refit)
+        if must_refit and not counted and model.state.window:
+            return model._refitted(quick=True)
         # A new object even if every weight was zero, since those rows are counted too.
         return replace(model)
+
+    def _aged(self, step: Step) -> "GlmModel":
+        """With the clock moved on, and the rows so far decayed to match."""
+        if self.forgetting is None:
+            return self
+        structure, state = self.structure, self.state
+        if step.decay < 1 and step.decay * state.seen.clock.rows < _ALL_FORGOTTEN:
+            parts = structure.features, structure.likelihood, structure.prior
+            state = self.create(*parts, self.window, self.forgetting).state
+        elif step.decay < 1:
+            state = decay.decayed(structure, state, step.decay)
+        return replace(self, state=replace(state, seen=replace(state.seen, clock=step.clock)))
 
     @quietly
     def refit(self, *, quick: bool = False) -> "GlmModel":
         state = self.state
         if state.tuning.rows == state.seen.rows and (quick or state.tuning.thorough):
             return self
+        return self._refitted(quick=quick) if state.window else self
+
+    def _refitted(self, *, quick: bool) -> "GlmModel":
+        state = self.state if self.forgetting is None else decay.tidied(self.structure, self.state)
         try:
             state = refit(self.structure, state, self._capacity, quick=quick)
         except (np.linalg.LinAlgError, OverflowError) as error:
@@ -125,7 +151,7 @@ class GlmModel:
         """
         state = self.state
         since, retained = state.seen.rows - state.tuning.rows, len(state.window)
-        if 4 * since >= retained - since:
+        if 4 * since >= retained - since or state.seen.clock.has_turned(_DUE):
             return since > 0
         affordable = since * _REFIT_PER_ROW >= self._refit_cost and 32 * since >= retained
         return affordable or state.seen.moments.outgrew(state.tuning.moments)
@@ -143,7 +169,7 @@ class GlmModel:
         )
         since = model.state.seen.rows - state.tuning.rows
         # Memory must stay bounded even if the refits asked for fall behind, or nobody runs them.
-        overdue = 2 * since > len(model.state.window)
+        overdue = 2 * since > len(model.state.window) or state.seen.clock.has_turned(_OVERDUE)
         worthwhile = model._refit_cost <= _INLINE_REFIT or 4 * len(rows) >= before
         if not (must_refit or overdue or (worthwhile and model.wants_refit)) and (
             fit := update.absorb(self.structure, model.state, rows)
@@ -182,7 +208,7 @@ class GlmModel:
         if features is self.structure.features and likelihood is self.structure.likelihood:
             return self
         grown = Structure(features, likelihood, self.structure.prior)
-        return GlmModel(grown, self.window, update.widen(self.structure, grown, self.state))
+        return replace(self, structure=grown, state=update.widen(self.structure, grown, self.state))
 
     # Answers
 

@@ -97,7 +97,7 @@ def refit(structure: Structure, state: GlmState, capacity: int, *, quick: bool) 
         design = structure.map(structure.features.design(kept.inputs), seen.origin, held)
         excess = with_excess(excess, dispersion, design, structure.outcomes(kept), weights)
     return GlmState(
-        seen,
+        replace(seen, clock=seen.clock.tuned()),
         replace(tuning, dispersion=dispersion, freedom=freedom),
         Fit(posterior, held, height - posterior.log_determinant, excess),
         Window((kept,)),

@@ -1,14 +1,15 @@
 """What a generalised linear model keeps.
 
 Weights run through the terms, then through the classes. As in a `Factor`, terms are measured from
-the first row seen, so the stored intercept is the latent value there.
+one row, so the stored intercept is the latent value there.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 import numpy as np
 
 from bayesd.core.arrays import Mask, Matrix, Vector
+from bayesd.core.forgetting import Clock
 from bayesd.core.gaussian import Gaussian, Quadratic
 from bayesd.core.model import Dispersion
 from bayesd.core.moments import Moments
@@ -26,6 +27,7 @@ class Seen:
     rows: int = 0
     total_target: float = 0.0
     total_size: float = 0.0
+    clock: Clock = field(default_factory=Clock)
 
 
 @dataclass(frozen=True)
@@ -52,6 +54,10 @@ class Fit:
     log_evidence: float = 0.0
     excess: Matrix | None = None
     """The root of Σ (variance − μ)·φφᵀ over all rows, where counts are overdispersed."""
+    prior_share: float = 1.0
+    """Under forgetting, how much of the prior's precision the posterior holds."""
+    prior: Gaussian | None = None
+    """Kept once rows decay, to save writing it out for every row."""
 
 
 @dataclass(frozen=True)
@@ -95,4 +101,5 @@ class GlmState:
 def _copy(rows: Rows) -> Rows:
     """The caller's arrays may change, or be views that keep much larger ones alive."""
     inputs = Inputs.concatenate([rows.inputs])
-    return Rows(inputs, np.array(rows.target), np.array(rows.weight), rows.tallies)
+    share = None if rows.share is None else np.array(rows.share)
+    return Rows(inputs, np.array(rows.target), np.array(rows.weight), rows.tallies, share)

@@ -30,7 +30,9 @@ def absorb(structure: Structure, state: GlmState, rows: Rows) -> Fit | None:
     shrinkage = fit.posterior.log_determinant - posterior.log_determinant
     log_evidence = fit.log_evidence + height + shrinkage + structure.log_constant(outcomes)
     excess = with_excess(fit.excess, state.tuning.dispersion, design, outcomes, posterior.mean)
-    return Fit(posterior, fit.held, log_evidence, excess) if math.isfinite(log_evidence) else None
+    if not math.isfinite(log_evidence):
+        return None
+    return replace(fit, posterior=posterior, log_evidence=log_evidence, excess=excess)
 
 
 def with_excess(
@@ -68,13 +70,13 @@ def widen(structure: Structure, grown: Structure, state: GlmState) -> GlmState:
     def wider(excess: Matrix | None) -> Matrix | None:
         return None if excess is None else scatter(excess, old, grown.size)
 
-    frozen = state.frozen
+    fit, frozen = state.fit, state.frozen
     if frozen is not None:
         frozen = Frozen(frozen.log_likelihood.widen(old, grown.size), wider(frozen.excess))
     classes = grown.likelihood.classes or ()
     return replace(
         state,
         seen=replace(state.seen, origin=origin, levels=grown.features.levels, classes=classes),
-        fit=Fit(posterior, prior.held, state.fit.log_evidence, wider(state.fit.excess)),
+        fit=Fit(posterior, prior.held, fit.log_evidence, wider(fit.excess), fit.prior_share),
         frozen=frozen,
     )

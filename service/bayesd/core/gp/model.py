@@ -11,6 +11,7 @@ from bayesd import limits
 from bayesd.core import guards
 from bayesd.core.arrays import quietly
 from bayesd.core.distributions import StudentT
+from bayesd.core.forgetting import Forgetting, advance
 from bayesd.core.gp.belief import Belief
 from bayesd.core.gp.learning import Learner
 from bayesd.core.gp.state import GpState
@@ -38,11 +39,18 @@ class GpModel:
     names: tuple[str, ...]
     """Of the inputs."""
     state: GpState
+    forgetting: Forgetting | None = None
 
     @classmethod
-    def create(cls, learner: Learner, transform: Transform, names: tuple[str, ...]) -> "GpModel":
+    def create(
+        cls,
+        learner: Learner,
+        transform: Transform,
+        names: tuple[str, ...],
+        forgetting: Forgetting | None = None,
+    ) -> "GpModel":
         classes = (learner.likelihood and learner.likelihood.classes) or ()
-        return cls(learner, transform, names, GpState(learner.tuner.initial(), classes))
+        return cls(learner, transform, names, GpState(learner.tuner.initial(), classes), forgetting)
 
     def restore(self, state: GpState) -> "GpModel":
         return replace(self, state=state)
@@ -52,12 +60,16 @@ class GpModel:
         size = 100 + (0 if points is None else len(points)) * self._belief.process.width
         if inputs is None or (learning and self.learner.refits_inline(self.state, len(inputs))):
             return 100.0 * size**3
+        if learning and self.forgetting is not None:
+            # Any row may be the one that pays for the decay put off so far.
+            return 10.0 * (size + len(inputs)) ** 3
         return float(size * (size + len(inputs)) * len(inputs) * (10 if learning else 1))
 
     @quietly
     def learn(self, rows: Rows) -> "GpModel":
-        counted = rows.select(rows.weight > 0)
-        if not len(counted):
+        step = advance(self.forgetting, self.state.clock, rows)
+        counted = step.rows
+        if not len(counted) and self.forgetting is None:
             return replace(self)
         classes = {*self.state.classes, *(tally.classes[0] for tally in counted.tallies)}
         if len(classes) > limits.GP_CLASSES:
@@ -66,7 +78,8 @@ class GpModel:
                 "ones, or use kind softmax."
             )
         log_jacobian = float(counted.weight @ self.transform.log_slope(counted.target))
-        state = replace(self.state, log_jacobian=self.state.log_jacobian + log_jacobian)
+        state = self.learner.aged(self.state, step)
+        state = replace(state, log_jacobian=state.log_jacobian + log_jacobian)
         transformed = replace(counted, target=self.transform.forward(counted.target))
         return self._checked(lambda: self.learner.learn(state, transformed))
 
@@ -78,7 +91,8 @@ class GpModel:
     def refit(self, *, quick: bool = False) -> "GpModel":
         state = self.state
         settled = state.fitted_at == state.seen and (quick or state.thorough)
-        if settled or not self.learner.can_improve(state):
+        lags = state.put_off < 1 or (state.projected and state.projected.prior_share < 1)
+        if not state.seen or (not lags and (settled or not self.learner.can_improve(state))):
             return self
         return self._checked(lambda: self.learner.refit(state, quick=quick))
 
@@ -89,7 +103,7 @@ class GpModel:
             raise guards.overflow() from error
         function = state.exact or state.projected
         weights = () if state.projected is None else state.projected.posterior.mean
-        if function is None or not np.isfinite([function.log_evidence, *weights]).all():
+        if function is not None and not np.isfinite([function.log_evidence, *weights]).all():
             raise guards.overflow()
         return replace(self, state=state)
 
@@ -165,7 +179,8 @@ class GpModel:
         likelihood = self._belief.process.likelihood
         if likelihood and likelihood.classes is not None and len(likelihood.classes) < 2:
             return (Caveat("not_enough_rows", "Fewer than two classes have appeared so far."),)
-        if self.learner.tuner.learns and self.state.seen < _ROWS_TO_TUNE:
+        rows = self.state.seen if self.forgetting is None else self.state.clock.rows
+        if self.learner.tuner.learns and rows < _ROWS_TO_TUNE:
             return (
                 Caveat("not_enough_rows", "With so few rows, the hyperparameters are guesses."),
             )

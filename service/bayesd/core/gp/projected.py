@@ -11,6 +11,7 @@ import numpy as np
 
 from bayesd.core.arrays import Indices, Matrix, Vector
 from bayesd.core.factor import stack, triangle
+from bayesd.core.fading import Fading
 from bayesd.core.gaussian import Gaussian, Quadratic
 from bayesd.core.gp.exact import cholesky
 from bayesd.core.gp.process import Process, View
@@ -38,6 +39,8 @@ class Projected:
     """The number of the row that each point was."""
     rows: int = 0
     log_evidence: float = 0.0
+    prior_share: float = 1.0
+    """Under forgetting, how much of the prior's precision the posterior holds."""
 
     @classmethod
     def of(cls, process: Process, rows: Rows) -> "Projected":
@@ -54,6 +57,23 @@ class Projected:
         design = SharedDesign(self.features(process, inputs), process.width)
         spread = self.posterior.whiten(design.dense())
         return View(design.apply(self.posterior.mean), design.design.T, spread)
+
+    def decayed(self, decay: float, *, exactly: bool = False) -> "Projected":
+        """With the weight of every row so far multiplied by `decay`."""
+        prior = Gaussian.standard(len(self.posterior.mean))
+        before = Fading(self.posterior, self.prior_share, self.log_evidence)
+        after = before.decayed(decay, prior, exactly=exactly)
+        return replace(
+            self,
+            posterior=after.posterior,
+            usage=decay * self.usage,
+            log_evidence=after.log_evidence,
+            prior_share=after.prior_share,
+        )
+
+    def _prior(self, size: int) -> Gaussian:
+        """For new weights: as much of the prior as the others hold."""
+        return Gaussian(math.sqrt(self.prior_share) * np.eye(size), np.zeros(size))
 
     def absorb(self, process: Process, rows: Rows, half_life: float) -> "Projected":
         """Rows that the points do not explain join them; then all the rows are learned."""
@@ -91,7 +111,7 @@ class Projected:
             posterior, height = step
             height += float(rows.weight @ process.likelihood.log_constant(outcomes.target))
 
-        ages = 0.5 ** (np.arange(len(rows))[::-1] / half_life)
+        ages = rows.shares * 0.5 ** (np.arange(len(rows))[::-1] / half_life)
         usage = grown.usage * 0.5 ** (len(rows) / half_life) + _credit(
             design @ grown.root, grown.root, ages
         )
@@ -115,7 +135,7 @@ class Projected:
             self,
             points=Inputs.concatenate([self.points, inputs.select(chosen)]),
             root=np.block([[self.root, known.T], [np.zeros((more, size)), corner.T]]),
-            posterior=self.posterior.widen(old, Gaussian.standard(width * more)),
+            posterior=self.posterior.widen(old, self._prior(width * more)),
             usage=np.append(self.usage, np.zeros(more)),
             origins=np.append(self.origins, self.rows + chosen),
         )
@@ -123,7 +143,7 @@ class Projected:
     def with_classes(self, width: int) -> "Projected":
         """New classes start at the prior."""
         old = len(self.posterior.mean)
-        others = Gaussian.standard(width * len(self.root) - old)
+        others = self._prior(width * len(self.root) - old)
         return replace(self, posterior=self.posterior.widen(np.arange(old), others))
 
     def thinned(self, width: int, most: int) -> "Projected":
@@ -159,6 +179,8 @@ class Projected:
         size, width, posterior = len(self.root), new.width, self.posterior
         if not size:
             return self
+        if self.prior_share < 1:
+            return self.decayed(1.0, exactly=True).retuned(old, new)
         gram = new.covariance(self.points, self.points)
         root = cholesky(gram, _NUGGET * gram.diagonal() + 1e-300).T
         precision = posterior.root.T @ posterior.root

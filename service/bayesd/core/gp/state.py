@@ -1,10 +1,11 @@
 """What a Gaussian process keeps."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 import numpy as np
 
 from bayesd.core.arrays import Indices
+from bayesd.core.forgetting import Clock
 from bayesd.core.gp.exact import Exact
 from bayesd.core.gp.process import Hyperparameters
 from bayesd.core.gp.projected import Projected
@@ -27,6 +28,14 @@ class Sample:
     def plus(self, rows: Rows) -> "Sample":
         numbers = np.append(self.numbers, self.numbers[-1] + 1 + np.arange(len(rows)))
         return Sample(Rows.concatenate([self.rows, rows]), numbers).cut_to(SAMPLE_ROWS)
+
+    def decayed(self, decay: float) -> "Sample":
+        return Sample(self.rows.decayed(decay), self.numbers)
+
+    def remembered(self, least_share: float) -> "Sample":
+        """The least aged row always stays."""
+        keep = self.rows.shares >= min(least_share, float(self.rows.shares.max()))
+        return Sample(self.rows.select(keep), self.numbers[keep])
 
     def cut_to(self, size: int) -> "Sample":
         keep, stride = np.ones(len(self.numbers), dtype=np.bool_), 1
@@ -52,3 +61,6 @@ class GpState:
     fitted_at: int = 0
     thorough: bool = True
     log_jacobian: float = 0.0
+    clock: Clock = field(default_factory=Clock)
+    put_off: float = 1.0
+    """The decay that `rows` have had, but `exact` has not had yet."""

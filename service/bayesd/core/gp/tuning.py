@@ -95,14 +95,16 @@ class Tuner:
             centre, scale = level if self.mean is None else self.mean, _LATENT_STD
         theta = self.initial().theta
         # Heavy rows stand for many, whose noise has averaged out.
-        noise = 0.7 * scale * math.sqrt(max(np.median(weight), 1.0))
+        noise = 0.7 * scale * math.sqrt(max(np.median(weight / rows.shares), 1.0))
         for index, value in ((0, noise), *process.kernel.typical(rows.inputs, scale**2)):
             if self.slots[index].value is None:
                 theta[index] = np.clip(value, 1e-250, 1e250)
         typical = Hyperparameters(theta, centre)
-        return Search(self, process, typical, scale, self._narrowing(len(rows)))
+        return Search(
+            self, process, typical, scale, self._narrowing(max(float(rows.shares.sum()), 1.0))
+        )
 
-    def _narrowing(self, rows: int) -> Vector:
+    def _narrowing(self, rows: float) -> Vector:
         """Many free lengthscales can thread a curve through a few noisy rows, and call it exact.
 
         So those and the noise keep near their typical values until there are rows to spare.
@@ -225,6 +227,10 @@ class Evidence:
         slopes[0] = (
             2 * adjoint.diagonal() @ np.where(noises[:, 0] > 1.001 * floor, noises[:, 0], 0.0)
         )
+        if self.noise is None and (forgotten := float((1 - self.rows.shares).sum())):
+            # An aged row is no noisier than a new one: its density is raised to its share.
+            value -= forgotten * math.log(process.hyper.noise_std / search.scale)
+            slopes[0] -= forgotten
         for index, slope in process.kernel.slopes(theta, pairs) if gradient else ():
             slopes[index] += np.vdot(adjoint, slope)
         total = point + np.append(slopes[search.learned], mean_slope) * search.stds
