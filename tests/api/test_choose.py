@@ -97,6 +97,14 @@ def test_a_seed_repeats_a_choice_at_one_version_but_not_at_the_next(server):
     assert len({first, *others, chosen(seed=2**70)}) == 5
 
 
+def test_bounds_are_searched_by_expected_improvement_unless_told_otherwise(server):
+    model = server.create({"kind": "gp", "inputs": ["a"]})
+    model.observe([[a] for a in range(12)], [-abs(a - 4.3) + a % 2 for a in range(12)])
+    search = {"bounds": {"a": [0, 11]}, "seed": 0}
+    named = {each: model.post("choose", search | {"strategy": each}) for each in STRATEGIES}
+    assert named["thompson"] != model.post("choose", search) == named["expected_improvement"]
+
+
 def test_bounds_give_no_probability_and_say_so(shop):
     answer = shop.post("choose", {"bounds": {"price": [7, 7]}, "x": without("price")})
     assert (answer["x"]["price"], answer["probability"]) == (7, None)

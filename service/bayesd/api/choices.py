@@ -37,7 +37,8 @@ class ChooseRequest(Document):
     """`[low, high]` for each number or timestamp input that is to be chosen."""
     x: Annotated[Any, WithJsonSchema(_NAMED)] = None
     """The other inputs, which are the same whatever is chosen."""
-    strategy: Strategy = "thompson"
+    strategy: Strategy | None = None
+    """By default `thompson` among candidates, and `expected_improvement` within bounds."""
     goal: Goal = "max"
     reward_class: Annotated[Any, WithJsonSchema({"type": ["string", "number", "boolean"]})] = None
     """Where the outcome is one of several classes: the one whose probability is the reward."""
@@ -61,7 +62,7 @@ class ChooseRequest(Document):
         if self.candidates is not None and self.bounds is not None:
             raise invalid("candidates were sent too. Send only one of the two.", "bounds")
         if self.level is not None and self.strategy != "ucb":
-            raise invalid(f"{self.strategy} has no level. Leave it out, or use ucb.", "level")
+            raise invalid("this strategy has no level. Leave it out, or use ucb.", "level")
         return self
 
 
@@ -86,7 +87,7 @@ CHOICES: Examples = {
     "A number within bounds": {
         "bounds": {"km": [1, 10]},
         "x": {"zone": "north"},
-        "strategy": "expected_improvement",
+        "strategy": "ucb",
         "goal": "min",
     },
 }

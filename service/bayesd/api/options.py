@@ -9,7 +9,7 @@ from bayesd import limits
 from bayesd.api.answers import Json
 from bayesd.api.choices import ChooseRequest
 from bayesd.api.requests import beside_x
-from bayesd.core.choosing import Box, Candidates, Choice, Policy
+from bayesd.core.choosing import Box, Candidates, Choice, Policy, Strategy
 from bayesd.core.rows import Inputs, Tally
 from bayesd.errors import BadInput, Fault, TooLarge, listing, quote, suggest
 from bayesd.tables.cells import BadCell, NumberCells, TimestampCells, label
@@ -29,7 +29,11 @@ class Options:
     @classmethod
     def read(cls, schema: Schema, request: ChooseRequest) -> "Options":
         names = [column.name for column in schema.inputs]
-        policy = Policy(request.strategy, request.goal, _reward_class(schema, request.reward_class))
+        # A bandit pays for every choice, while a search is judged by its best point alone.
+        usual: Strategy = "thompson" if request.bounds is None else "expected_improvement"
+        policy = Policy(
+            request.strategy or usual, request.goal, _reward_class(schema, request.reward_class)
+        )
         if request.level is not None:
             policy = replace(policy, level=request.level)
         shared = _shared(request.x, names)

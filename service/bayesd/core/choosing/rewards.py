@@ -63,9 +63,8 @@ class Outlook:
 
     def log_improvement(self, incumbent: float) -> Vector:
         """log E[max(f − `incumbent`, 0)], with f taken as normal."""
-        mean = self.mean
-        gap = np.where(np.abs(mean - incumbent) <= _ROUNDING * abs(incumbent), 0, mean - incumbent)
-        return log_expected_excess(gap, self.std)
+        gap, std, rounding = self.mean - incumbent, self.std, _ROUNDING * abs(incumbent)
+        return log_expected_excess(gap * (np.abs(gap) > rounding), std * (std > rounding))
 
     def _of_class(self, values: Vector) -> Vector:
         return _of_class(values, self.prediction.classes, self.policy)
