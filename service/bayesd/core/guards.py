@@ -11,8 +11,12 @@ def overflow() -> BadInput:
     )
 
 
-def check_draws(count: int, rows: int, weights: int, classes: int = 1) -> None:
-    if max(count * weights, rows * weights, count * rows * classes) > limits.DRAWN_VALUES:
+def check_draws(
+    count: int, rows: int, weights: int, classes: int = 1, *, by_blocks: bool = False
+) -> None:
+    """Rows that are taken `by_blocks` never meet all the weights at once."""
+    design = 0 if by_blocks else rows * weights
+    if max(count * weights, design, count * rows * classes) > limits.DRAWN_VALUES:
         raise TooLarge(
             f"Drawing {count} times from {weights} weights at {rows} rows would take more than "
             f"{limits.DRAWN_VALUES} numbers. Ask for fewer draws or rows."

@@ -246,13 +246,19 @@ class LinearModel:
     def sample(self, count: int, random: np.random.Generator, at: Inputs | None = None) -> Draws:
         model = self if at is None else self._widened(self.features.grown(at))
         size = model.features.size
-        guards.check_draws(count, 0 if at is None else len(at), size)
-        design = np.eye(size) if at is None else model.features.design(at)
-        whitened, weights = model._solution.whiten(design), self._weights
-        shocks = weights.std * random.standard_normal((count, len(whitened)))
+        guards.check_draws(count, 0 if at is None else len(at), size, by_blocks=True)
+        solution, weights = model._solution, self._weights
+        shocks = weights.std * random.standard_normal((count, solution.rank))
         if 0 < weights.freedom < math.inf:
             shocks /= np.sqrt(random.chisquare(weights.freedom, (count, 1)) / weights.freedom)
-        values = model._solution.mean(design) + shocks @ whitened
+        designs = (
+            [np.eye(size)]
+            if at is None
+            else (model.features.design(at[block]) for block in blocks(len(at), size))
+        )
+        values = np.hstack(
+            [solution.mean(each) + shocks @ solution.whiten(each) for each in designs]
+        )
         if at is not None:
             values = self.transform.mean_function(values, self._noise.std)
         if not np.isfinite(values).all():

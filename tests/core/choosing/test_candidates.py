@@ -142,3 +142,13 @@ def test_every_kind_favours_the_better_of_its_best_and_worst_rows(case):
     for strategy in STRATEGIES:
         assert odds(candidates, model, strategy, "max", reward)[1] > 0.5
         assert odds(candidates, model, strategy, "min", reward)[0] > 0.5
+
+
+@pytest.mark.parametrize("kind", ["linear", "logistic"])
+def test_ten_thousand_candidates_share_one_draw_of_many_weights(kind):
+    spec = spec_of(kind, {"arm": {"type": "category", "levels": [*range(520)]}}, prior={"std": 1})
+    model = fit(spec, {"arm": [0, 1] * 4, "y": [0, 0, 0, 1, 1, 1, 0, 1]})
+    rows = arms(spec, [0, 1] * 5000).rows
+    draws = model.sample(3, np.random.default_rng(0), rows).draws
+    pair = model.sample(3, np.random.default_rng(0), rows[:2]).draws
+    np.testing.assert_allclose(draws, np.tile(pair, 5000), rtol=1e-9)

@@ -8,7 +8,7 @@ import numpy as np
 
 from bayesd import limits
 from bayesd.core import caveats, guards
-from bayesd.core.arrays import column_norms, quietly
+from bayesd.core.arrays import blocks, column_norms, quietly
 from bayesd.core.features import Features
 from bayesd.core.forgetting import Forgetting, Step, advance
 from bayesd.core.glm import decay, update
@@ -244,11 +244,12 @@ class GlmModel:
             raise Unanswerable("No class has appeared yet. Observe a row, or declare the classes.")
         model = self if at is None else self._widened(features.grown(at), likelihood)
         rows = 0 if at is None else len(at)
-        guards.check_draws(count, rows, model.structure.size, likelihood.width)
+        guards.check_draws(count, rows, model.structure.size, likelihood.width, by_blocks=True)
         weights = model._belief.draw(count, random)
         if at is None:
             return Draws(weights @ self._belief.raw_weights.T, terms=self.structure.names)
-        values = likelihood.mean(model._belief.under(weights, at).draw(slice(None)))
+        latent, parts = model._belief.under(weights, at), blocks(rows, model.structure.size)
+        values = likelihood.mean(np.concatenate([latent.draw(part) for part in parts], axis=1))
         if not np.isfinite(values).all():
             raise Unanswerable(
                 "The posterior is too wide to draw from here. Observe more rows like these."
