@@ -27,6 +27,11 @@ class Counts(ABC):
     def guess(self, probability: float) -> Vector:
         """Roughly each row's quantile, to start the search from. NaN where it is undefined."""
 
+    @property
+    def most(self) -> Vector | float:
+        """The largest count that can occur."""
+        return getattr(self, "trials", math.inf)
+
     def survival(self, count: Vector, rows: Indices) -> Vector:
         """P(Y > count). Worth overriding where a far tail can keep its digits."""
         return 1 - self.cdf(count, rows)
