@@ -8,7 +8,7 @@ import numpy as np
 
 from bayesd.core.model import Model
 from bayesd.core.rows import Rows
-from bayesd.registry.history import Snapshot
+from bayesd.registry.snapshot import Snapshot
 from bayesd.spec import Spec, parse_spec
 from bayesd.tables.shaped import read_shaped
 

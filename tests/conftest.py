@@ -2,7 +2,9 @@ import pytest
 from hypothesis import settings
 from threadpoolctl import threadpool_limits
 
+from tests.support import postgres
 from tests.support.server import Server
+from tests.support.shared import lacking
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None, max_examples=40)
 settings.load_profile("seeded")
@@ -30,3 +32,12 @@ def own_server(tmp_path):
     running = Server(tmp_path).start()
     yield running
     running.kill()
+
+
+@pytest.fixture(scope="session")
+def cluster():
+    if postgres.programs() is None:
+        lacking("needs PostgreSQL's programs, such as initdb")
+    running = postgres.Cluster().start()
+    yield running
+    running.remove()

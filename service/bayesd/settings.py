@@ -40,6 +40,7 @@ class Settings(BaseSettings):
     host: str = "127.0.0.1"
     port: int = Field(8000, ge=0, le=65535)
     data: Path = Path("bayesd-data")
+    database: SecretStr | None = None
     workers: int = Field(1, ge=1)
 
     read_keys: SecretStr | None = None
@@ -95,10 +96,10 @@ class Settings(BaseSettings):
         return found
 
     def check_safe(self) -> None:
-        if self.workers > 1:
+        if self.workers > 1 and self.database is None:
             raise CannotStart(
                 f"--workers {self.workers} cannot work on SQLite: each worker would hold its own "
-                "copy of a model, and miss the others' rows. Run one worker."
+                "copy of a model, and miss the others' rows. Run one worker, or pass --database."
             )
         if not (self.keys or self.no_auth):
             self._check_safe_without_keys()

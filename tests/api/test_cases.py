@@ -6,14 +6,12 @@ import pytest
 
 from tests.support.shared import SHARED, shared_file
 
-AREAS = {"linear", "glm", "gp"}
-
 
 def case_names():
     if not (SHARED / "cases.json").exists():
         return ["absent"]
     cases = json.loads((SHARED / "cases.json").read_text())
-    return [case["name"] for case in cases if case["area"] in AREAS]
+    return [case["name"] for case in cases]
 
 
 def assert_matches(found, expected, tolerance):

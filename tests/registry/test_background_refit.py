@@ -8,8 +8,8 @@ import pytest
 
 from bayesd.core.glm import model as glm
 from bayesd.registry import codec
-from bayesd.registry.history import Change
 from bayesd.registry.registry import Registry
+from bayesd.registry.snapshot import Change
 from bayesd.store.sqlite import SqliteStore
 from tests.support.models import fit, rows_of, spec_of, take
 
@@ -63,7 +63,7 @@ def test_rows_keep_flowing_and_the_result_catches_up_and_survives_a_restart(tmp_
     async def scenario():
         registry, live = await with_a_refit_under_way(tmp_path, gate)
         gate.set()
-        await live.refitter._task
+        await live.refitter.task
         return live.head, await reloaded(registry, tmp_path)
 
     head, restarted = asyncio.run(scenario())
@@ -79,9 +79,9 @@ def test_a_refit_that_was_asked_for_is_not_undone_by_an_older_one(tmp_path, gate
         registry, live = await with_a_refit_under_way(tmp_path, gate)
         asked = await live.apply(Change(refit=True))
         gate.set()
-        await live.refitter._task
+        await live.refitter.task
         await registry.close()
-        return asked, live.head
+        return asked.head, live.head
 
     asked, head = asyncio.run(scenario())
     assert head is asked

@@ -4,6 +4,7 @@ import asyncio
 import functools
 import sqlite3
 import threading
+import weakref
 from contextlib import asynccontextmanager, closing
 
 import httpx
@@ -13,15 +14,26 @@ import pytest
 from bayesd import limits
 from bayesd.api.app import create_app
 from bayesd.core.rows import Inputs, Rows
-from bayesd.errors import Busy, Conflict, DiskFull, NotFound, TooLarge, Unavailable, Unreadable
+from bayesd.errors import (
+    Busy,
+    Conflict,
+    DiskFull,
+    Gone,
+    NotFound,
+    TooLarge,
+    Unavailable,
+    Unreadable,
+)
 from bayesd.registry import codec, history
-from bayesd.registry.history import Change
 from bayesd.registry.registry import Registry
+from bayesd.registry.rounds import Claim
+from bayesd.registry.snapshot import Change
 from bayesd.spec import parse_spec
 from bayesd.store.sqlite import SqliteStore
 from tests.support.server import problem
 
 SPEC = {"kind": "linear", "inputs": ["a"], "prior": {"std": 1}, "noise": {"std": 1}}
+CLAIM = Claim("key", lambda repeated: b"")
 
 
 class WatchedStore(SqliteStore):
@@ -40,9 +52,13 @@ class WatchedStore(SqliteStore):
                 raise self.failures[commit.model_id]
         return super().commit(commits)
 
-    def entries(self, model_id, after):
+    def history(self, *arguments):
         self.logs_read += 1
-        return super().entries(model_id, after)
+        return super().history(*arguments)
+
+    def versions(self, table, model):
+        query = f"SELECT version FROM {table} WHERE model = ? ORDER BY version"
+        return [version for (version,) in self._read(query, model.id)]
 
     @asynccontextmanager
     async def stuck_in(self, write):
@@ -93,7 +109,7 @@ def row(x=1.0):
 
 
 def state(model):
-    return model.head.version, model.head.rows, codec.encode(model.head.model.state)
+    return model.head.version, codec.encode(model.head.saved())
 
 
 def tamper(directory, statement):
@@ -137,7 +153,7 @@ async def test_a_change_that_the_model_refuses_fails_alone(tmp_path, monkeypatch
         before, refused, after = await asyncio.gather(*writes, return_exceptions=True)
         assert isinstance(refused, TooLarge)
         assert (before.rows, after.rows, len(store.transactions)) == (1, 2, 1)
-        assert after.model.summarise().terms == ("intercept", "zone=n", "zone=s")
+        assert after.head.model.summarise().terms == ("intercept", "zone=n", "zone=s")
 
 
 class Uncopyable(Exception):
@@ -152,7 +168,7 @@ async def test_a_failed_commit_publishes_nothing_and_the_writer_goes_on(tmp_path
         model = await create(registry, "a")
         before = model.head
         store.failures[model.id] = failure
-        async with store.stuck_in(model.apply(row(), ("key", b""))) as write:
+        async with store.stuck_in(model.apply(row(), CLAIM)) as write:
             assert model.head is before
         with pytest.raises(type(failure)):
             await write
@@ -167,7 +183,7 @@ async def test_a_failed_commit_publishes_nothing_and_the_writer_goes_on(tmp_path
 async def test_a_cancelled_write_is_published_and_holds_its_key_until_then(tmp_path):
     async def write():
         with model.holding("key"):
-            await model.apply(row(), ("key", b""))
+            await model.apply(row(), CLAIM)
 
     async with opened(tmp_path) as (registry, store):
         model = await create(registry, "a")
@@ -217,13 +233,11 @@ async def test_a_write_to_a_deleted_model_never_reaches_its_successor(tmp_path):
 
 
 @in_event_loop
-async def test_a_model_that_moved_on_in_the_store_is_reloaded(tmp_path):
+async def test_a_model_that_moved_on_in_the_store_catches_up_before_it_writes(tmp_path):
     async with opened(tmp_path) as (registry, store):
         stale = await create(registry, "a")
         await (await Registry(store).get("a")).apply(row())
-        with pytest.raises(Unavailable):
-            await stale.apply(row())
-        assert (await (await registry.get("a")).apply(row())).rows == 2
+        assert (await stale.apply(row())).rows == 2
 
 
 @in_event_loop
@@ -248,6 +262,7 @@ async def test_a_full_database_answers_507_and_recovers(tmp_path):
 def learned(tmp_path, monkeypatch):
     """The state of model "a" at version 17, with a checkpoint at every fifth. "b" has one row."""
     monkeypatch.setattr(history, "_REPLAY_ENTRIES", 5)
+    monkeypatch.setattr(limits, "RETAINED_BYTES", 1)
 
     async def learn():
         async with opened(tmp_path) as (registry, _):
@@ -260,17 +275,13 @@ def learned(tmp_path, monkeypatch):
     return asyncio.run(learn())
 
 
-def versions(stored):
-    return [each.version for each in stored]
-
-
 @in_event_loop
 async def test_two_checkpoints_are_kept_with_the_log_after_the_older(tmp_path, learned):
     async with opened(tmp_path) as (registry, store):
         model = await registry.get("a")
         assert state(model) == learned
-        assert versions(store.checkpoints(model.id)) == [15, 10]
-        assert versions(store.entries(model.id, 0)) == list(range(11, 18))
+        assert store.versions("checkpoints", model) == [10, 15]
+        assert store.versions("log", model) == list(range(11, 18))
 
 
 @in_event_loop
@@ -280,7 +291,7 @@ async def test_a_damaged_checkpoint_gives_way_to_the_one_before_and_is_replaced(
         model = await registry.get("a")
         assert state(model) == learned
         await model.apply(row())
-        assert versions(store.checkpoints(model.id)) == [18, 10]
+        assert store.versions("checkpoints", model) == [10, 18]
 
 
 @pytest.mark.parametrize(
@@ -303,7 +314,7 @@ async def test_an_unreadable_model_says_why_while_others_serve_and_can_be_delete
             detail = problem(await client.get("/v1/models/a/posterior"), 503)["detail"]
             assert detail.startswith('The stored model "a" cannot be read')
             assert cause in detail
-        assert store.logs_read <= 1
+        assert store.logs_read <= 3
         assert (await (await registry.get("b")).apply(row())).rows == 2
         assert (await client.delete("/v1/models/a")).status_code == 204
         assert (await create(registry, "a")).head.rows == 0
@@ -315,3 +326,83 @@ async def test_creating_over_an_unreadable_spec_does_not_blame_the_request(tmp_p
     async with opened(tmp_path) as (registry, _):
         with pytest.raises(Unreadable, match='"a" cannot be read'):
             await registry.create("a", parse_spec(SPEC))
+
+
+@in_event_loop
+async def test_a_version_before_the_retained_log_is_gone(tmp_path, learned):
+    async with opened(tmp_path) as (registry, _):
+        model = await registry.get("a")
+        with pytest.raises(Gone, match="Version 9"):
+            await model.roll_back(9)
+        assert state(model) == learned
+        applied = await model.roll_back(10)
+        assert (applied.version, applied.rows) == (18, 10)
+
+
+@in_event_loop
+async def test_requests_learned_as_one_keep_their_own_versions(tmp_path):
+    async with opened(tmp_path) as (registry, store):
+        together, apart = await create(registry, "together"), await create(registry, "apart")
+        applied = await asyncio.gather(*(together.apply(row(x)) for x in (1.0, 2.0, 3.0)))
+        assert [(each.version, each.rows) for each in applied] == [(1, 1), (2, 2), (3, 3)]
+        assert store.versions("log", together) == [3]
+        for x in (1.0, 2.0):
+            await apart.apply(row(x))
+        assert (await together.roll_back(2)).rows == 2
+        means = [each.head.model.summarise().mean for each in (together, apart)]
+        np.testing.assert_allclose(*means, rtol=1e-12)
+
+
+@in_event_loop
+async def test_a_rollback_outlives_damage_to_its_checkpoint(tmp_path, learned):
+    async with opened(tmp_path) as (registry, _):
+        model = await registry.get("a")
+        await model.roll_back(12)
+        undone = state(model)
+    tamper(tmp_path, "UPDATE checkpoints SET data = x'00' WHERE version = 18")
+    async with opened(tmp_path) as (registry, _):
+        assert state(await registry.get("a")) == undone
+
+
+@in_event_loop
+async def test_a_group_whose_answer_was_lost_is_not_learned_again(tmp_path, monkeypatch):
+    async with opened(tmp_path) as (registry, store):
+        models = [await create(registry, name) for name in "ab"]
+
+        def lands_and_fails(commits):
+            monkeypatch.undo()
+            store.commit(commits)
+            raise Unavailable("the connection broke")
+
+        monkeypatch.setattr(store, "commit", lands_and_fails)
+        writes = (model.apply(row()) for model in models)
+        outcomes = await asyncio.gather(*writes, return_exceptions=True)
+        assert [type(outcome) for outcome in outcomes] == [Unavailable] * 2
+        assert [(await registry.describe(name)).rows for name in "ab"] == [1, 1]
+
+
+@in_event_loop
+async def test_the_least_used_models_leave_memory_and_come_back_whole(tmp_path, monkeypatch):
+    async with opened(tmp_path) as (registry, _):
+        await (await create(registry, "first")).apply(row())
+        before = state(await registry.get("first"))
+        gone = weakref.ref(await registry.get("first"))
+        monkeypatch.setattr(limits, "CACHE_BYTES", 4 * registry.statistics().loaded_bytes)
+        for number in range(20):
+            await create(registry, f"other-{number}")
+        assert gone() is None
+        assert registry.statistics().models_loaded <= 4
+        assert registry.statistics().loaded_bytes <= limits.CACHE_BYTES
+        assert state(await registry.get("first")) == before
+
+
+@in_event_loop
+async def test_an_evicted_model_that_a_stream_still_holds_is_not_loaded_twice(
+    tmp_path, monkeypatch
+):
+    monkeypatch.setattr(limits, "CACHE_BYTES", 1)
+    async with opened(tmp_path) as (registry, _):
+        held = await create(registry, "held")
+        await create(registry, "other")
+        assert registry.statistics().evictions == 1
+        assert await registry.get("held") is held

@@ -1,4 +1,4 @@
-"""What the registry relies on, for every store. A new one joins by an entry in `STORES`."""
+"""What the registry relies on, in both databases."""
 
 from contextlib import ExitStack, closing
 from dataclasses import replace
@@ -7,20 +7,31 @@ import pytest
 
 from bayesd import limits
 from bayesd.errors import BayesdError
-from bayesd.store.protocol import Commit, ModelRecord, Receipt, Versioned
+from bayesd.store.postgres import PostgresStore
+from bayesd.store.protocol import (
+    Commit,
+    Enlistment,
+    ModelRecord,
+    Receipt,
+    Settlement,
+    Verdict,
+    Versioned,
+    Waiting,
+)
 from bayesd.store.sqlite import SqliteStore
-
-STORES = {"sqlite": SqliteStore}
 
 A = ModelRecord("id-a", "a", '{"z": 1, "a": "é"}')
 B = ModelRecord("id-b", "b", "{}")
 
 
-@pytest.fixture(params=STORES)
+@pytest.fixture(params=["sqlite", "postgres"])
 def open_store(request, tmp_path):
     """Each call opens the same data."""
+    kind, place = SqliteStore, tmp_path
+    if request.param == "postgres":
+        kind, place = PostgresStore, request.getfixturevalue("cluster").new_database()
     with ExitStack() as stack:
-        yield lambda: stack.enter_context(closing(STORES[request.param](tmp_path)))
+        yield lambda: stack.enter_context(closing(kind(place)))
 
 
 @pytest.fixture
@@ -51,12 +62,29 @@ def whole_step(record, version):
     return step(record, version, receipts=[receipt(version)], checkpoint=checkpoint(version))
 
 
+def done(store, *writes):
+    return [verdict.done for verdict in store.commit(writes)]
+
+
+def log(store, record):
+    history = store.history(record.id, damaged=1)
+    return history.entries if history else []
+
+
+def checkpoints(store, record):
+    found, damaged = [], None
+    while (history := store.history(record.id, damaged=damaged)) and history.checkpoint:
+        found.append(history.checkpoint)
+        damaged = history.checkpoint.version
+    return found
+
+
 def contents(store, record):
-    return (
-        store.entries(record.id, 0),
-        store.checkpoints(record.id),
-        store.receipt(record.id, "key"),
-    )
+    return log(store, record), checkpoints(store, record), store.receipt(record.id, "key")
+
+
+def waiting(name, request="asked", expires=100.0, **more):
+    return Waiting(name, request, b"\0\xff row", expires, **more)
 
 
 def test_a_taken_name_keeps_its_first_model(store):
@@ -78,12 +106,12 @@ def test_pages_are_in_byte_order_and_a_prefix_has_no_wildcards(store):
 
     assert names() == ["Z", "a", "a-1", "a_1", "ab1", "az", "b"]
     assert names("a_") == ["a_1"]
-    assert names("%") == []
+    assert names("%") == names("\0") == []
     assert names("a", after="a-1", limit=2) == ["a_1", "ab1"]
 
 
 def test_all_of_a_commit_is_there_after_reopening(store, open_store):
-    assert store.commit([whole_step(A, 1)]) == [True]
+    assert done(store, whole_step(A, 1)) == [True]
     store.close()
     store = open_store()
     assert store.find("a") == replace(A, version=1, rows=10)
@@ -92,13 +120,13 @@ def test_all_of_a_commit_is_there_after_reopening(store, open_store):
 
 
 def test_a_commit_from_another_version_is_refused_alone(store):
-    assert store.commit([whole_step(A, 2), step(B, 1)]) == [False, True]
+    assert done(store, whole_step(A, 2), step(B, 1)) == [False, True]
     assert (store.find("a"), contents(store, A)) == (A, ([], [], None))
-    assert store.entries(B.id, 0) == [entry(1)]
+    assert log(store, B) == [entry(1)]
 
 
 def test_only_the_first_of_two_commits_from_one_version_wins(store):
-    assert store.commit([step(A, 1), whole_step(A, 1)]) == [True, False]
+    assert done(store, step(A, 1), whole_step(A, 1)) == [True, False]
     assert contents(store, A) == ([entry(1)], [], None)
 
 
@@ -108,24 +136,114 @@ def test_a_transaction_that_fails_leaves_nothing(store):
         store.commit([whole_step(A, 1), clashing])
     assert (store.find("a"), contents(store, A)) == (A, ([], [], None))
     store.check()
-    assert store.commit([step(A, 1)]) == [True]
+    assert done(store, step(A, 1)) == [True]
 
 
 def test_a_receipt_moves_on_without_a_new_version(store):
     store.commit([step(A, 1, receipts=[receipt(1)])])
-    finished = replace(receipt(1), progress=b"finished")
-    assert store.commit([Commit(A.id, 1, 1, 10, receipts=[finished])]) == [True]
-    assert store.receipt(A.id, "key") == finished
+    finished = replace(receipt(1), progress=b"finished", follows=receipt(1).progress)
+    assert done(store, Commit(A.id, 1, 1, 10, receipts=[finished])) == [True]
+    assert store.receipt(A.id, "key") == replace(finished, follows=None)
 
 
-def test_a_checkpoint_keeps_the_sound_one_and_the_log_after_that(store):
+def test_a_receipt_that_another_attempt_has_moved_refuses_its_commit(store):
+    store.commit([whole_step(A, 1)])
+    second = step(A, 2, receipts=[receipt(2), receipt(2, "other")])
+    assert store.commit([second]) == [Verdict(False, ("key",))]
+    assert (store.find("a").version, store.receipt(A.id, "other")) == (1, None)
+
+
+@pytest.mark.parametrize(
+    ("limit", "value", "oldest"),
+    [("RETAINED_BYTES", 10**6, 0), ("RETAINED_BYTES", 70, 2), ("RETAINED_BYTES", 1, 4), ("RETAINED_SECONDS", -60.0, 4)],
+)  # fmt: skip
+def test_history_is_kept_by_size_and_age_but_always_back_to_the_sound_checkpoint(
+    store, monkeypatch, limit, value, oldest
+):
     store.commit([whole_step(B, 1)])
-    for version, sound in ((1, 0), (2, 1), (3, 2), (4, 2)):
-        store.commit([step(A, version, checkpoint=checkpoint(version), sound_checkpoint=sound)])
-    assert store.checkpoints(A.id) == [checkpoint(4), checkpoint(2)]
-    assert store.entries(A.id, 0) == [entry(3), entry(4)]
-    assert store.entries(A.id, 3) == [entry(4)]
+    monkeypatch.setattr(limits, limit, value)
+    for version in range(1, 6):  # Each adds 25 bytes.
+        store.commit(
+            [step(A, version, checkpoint=checkpoint(version), sound_checkpoint=version - 1)]
+        )
+    assert log(store, A) == [entry(version) for version in range(oldest + 1, 6)]
+    assert checkpoints(store, A) == [checkpoint(v) for v in range(5, max(oldest, 1) - 1, -1)]
     assert contents(store, B) == ([entry(1)], [checkpoint(1)], receipt(1))
+
+
+def test_a_checkpoint_replaces_those_newer_than_the_sound_one(store):
+    for version, sound in ((1, 0), (2, 1), (3, 1)):
+        store.commit([step(A, version, checkpoint=checkpoint(version), sound_checkpoint=sound)])
+    assert checkpoints(store, A) == [checkpoint(3), checkpoint(1)]
+
+
+def test_history_takes_the_shortest_way_and_ends_with_the_entry_that_reaches_the_goal(store):
+    store.commit([step(A, 1), step(A, 2, checkpoint=checkpoint(2))])
+    store.commit([Commit(A.id, 2, 7, 70, [entry(5), entry(6), entry(7)])])
+
+    def way(known, until=None):
+        history = store.history(A.id, known, until)
+        return history.checkpoint, [each.version for each in history.entries]
+
+    assert way(0) == way(1) == (checkpoint(2), [5, 6, 7])
+    assert (way(5), way(7)) == ((None, [6, 7]), (None, []))
+    assert (way(0, 0), way(0, 1)) == ((None, []), (None, [1]))
+    assert (way(0, 2), way(0, 4)) == ((checkpoint(2), []), (checkpoint(2), [5]))
+
+
+def test_heads_tell_each_id_and_version(store):
+    store.commit([step(A, 1)])
+    assert store.heads(["a", "b", "c"]) == {"a": (A.id, 1), "b": (B.id, 0)}
+
+
+def test_a_model_can_begin_with_a_commit(store):
+    record = ModelRecord("id-c", "c", "{}")
+    first = replace(step(record, 9), expected_version=0)
+    assert store.create(record, first) == store.find("c") == replace(record, version=9, rows=90)
+
+
+def test_an_enlistment_keeps_first_rows_and_adds_none_beside_a_clash(store):
+    assert done(store, Enlistment(A.id, [waiting("1")]), Enlistment("gone", [])) == [True, False]
+    again, clash, other = store.commit(
+        [
+            Enlistment(A.id, [waiting("1", expires=999.0), waiting("2")]),
+            Enlistment(A.id, [waiting("3"), waiting("1", "another")]),
+            Enlistment(B.id, [waiting("1", "another")]),
+        ]
+    )
+    assert (again.done, clash.done, other.done) == (True, False, True)
+    assert (
+        {*again.stored} == {*store.waiting(A.id, ["1", "2", "3"])} == {waiting("1"), waiting("2")}
+    )
+    assert [store.count_waiting(A.id, now) for now in (99.0, 100.0)] == [2, 0]
+
+
+def test_a_rollback_forgets_later_keys_and_lets_later_rows_wait_again(store):
+    store.commit([Enlistment(A.id, [waiting("early"), waiting("late")])])
+    for version, ids in ((1, ["early"]), (2, ["late", "direct"])):
+        settled = [Settlement(each, version, True, 500.0) for each in ids]
+        store.commit([step(A, version, receipts=[receipt(version, ids[0])], settlements=settled)])
+    assert store.count_waiting(A.id, 0.0) == 0
+    store.commit([step(A, 3, undoes_after=1)])
+    assert [bool(store.receipt(A.id, key)) for key in ("early", "late")] == [True, False]
+    assert {*store.waiting(A.id, ["early", "late", "direct"])} == {
+        waiting("early", settled=1, lapsed=True),
+        waiting("late"),
+    }
+
+
+def test_a_sweep_drops_what_is_due_and_leaves_what_must_be_learned(store):
+    rows = [waiting("drop"), waiting("learn", has_default=True), waiting("met", has_default=True)]
+    store.commit([Enlistment(A.id, rows), Enlistment(B.id, [waiting("drop")])])
+    store.commit([step(A, 1, settlements=[Settlement("met", 1, False, 200.0)])])
+
+    def left():
+        return sorted(row.id for row in store.waiting(A.id, ["drop", "learn", "met"]))
+
+    assert (store.sweep(99.0), left()) == ([], ["drop", "learn", "met"])
+    assert (store.sweep(100.0), left()) == (["a"], ["learn", "met"])
+    assert (store.sweep(200.0), left()) == (["a"], ["learn"])
+    assert store.overdue(A.id, 200.0, 10) == [rows[1]]
 
 
 def test_receipts_outlive_checkpoints_until_they_are_old(store, monkeypatch):
@@ -141,6 +259,6 @@ def test_nothing_of_a_deleted_model_remains_or_reaches_its_successor(store):
     store.commit([whole_step(A, 1), whole_step(B, 1)])
     assert [store.delete("a"), store.delete("a")] == [True, False]
     successor = store.create(replace(A, id="fresh"))
-    assert store.commit([step(A, 1), step(A, 2)]) == [False, False]
+    assert done(store, step(A, 1), step(A, 2)) == [False, False]
     assert contents(store, A) == contents(store, successor) == ([], [], None)
     assert contents(store, B) == ([entry(1)], [checkpoint(1)], receipt(1))

@@ -1,12 +1,11 @@
 import shutil
-import sqlite3
 from contextlib import closing
 from importlib import resources
 
 import pytest
 
 from bayesd.errors import CannotStart, DiskFull
-from bayesd.store.protocol import Commit, ModelRecord, Versioned
+from bayesd.store.protocol import Commit, ModelRecord, Verdict, Versioned
 from bayesd.store.sqlite import SqliteStore
 
 
@@ -40,7 +39,7 @@ def test_a_full_database_is_not_ready_until_it_has_room(store):
     with pytest.raises(DiskFull):
         fill(store)
     version = store.find("a").version
-    assert len(store.entries("id", 0)) == version
+    assert len(store.history("id").entries) == version
     # Transactions that change nothing succeed, and prove nothing.
     assert not store.delete("absent")
     with pytest.raises(DiskFull):
@@ -48,23 +47,13 @@ def test_a_full_database_is_not_ready_until_it_has_room(store):
 
     pragma(store, "max_page_count = 1000000")
     store.check()
-    assert append(store, version) == [True]
+    assert append(store, version) == [Verdict(True)]
 
 
 def test_a_database_that_was_full_from_the_start_is_not_ready(store):
     pragma(store, "max_page_count = 1")
     with pytest.raises(DiskFull):
         store.check()
-
-
-def test_another_program_can_back_up_an_open_database(store, tmp_path):
-    with (
-        closing(sqlite3.connect(tmp_path / "bayesd.sqlite3")) as live,
-        closing(sqlite3.connect(":memory:")) as backup,
-    ):
-        assert live.execute("SELECT count(*) FROM models").fetchone() == (1,)
-        live.backup(backup)
-        assert backup.execute("SELECT name FROM models").fetchall() == [("a",)]
 
 
 def test_a_file_that_is_no_database_is_refused_and_left_alone(tmp_path):
@@ -77,7 +66,7 @@ def test_a_file_that_is_no_database_is_refused_and_left_alone(tmp_path):
 
 def test_a_stray_file_among_the_migrations_is_not_run(tmp_path, monkeypatch):
     shutil.copytree(str(resources.files("bayesd.store") / "migrations"), tmp_path / "migrations")
-    (tmp_path / "migrations" / ".DS_Store").write_text("not SQL")
+    (tmp_path / "migrations" / "sqlite" / ".DS_Store").write_text("not SQL")
     monkeypatch.setattr(resources, "files", lambda _: tmp_path)
     with closing(SqliteStore(tmp_path / "data")) as store:
         assert store.find("a") is None

@@ -102,6 +102,9 @@ class Model:
     def posterior(self, **query):
         return _json(self.server.client.get(f"{self.path}/posterior", params=query))
 
+    def diagnostics(self, **query):
+        return _json(self.server.client.get(f"{self.path}/diagnostics", params=query))
+
     def describe(self):
         return _json(self.server.client.get(self.path))
 

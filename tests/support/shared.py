@@ -11,13 +11,17 @@ ROOT = Path(__file__).parents[2]
 SHARED = ROOT.parent / "shared"
 
 
+def lacking(reason):
+    """Skips the test, except in CI, where the run would then pass without it."""
+    if os.environ.get("TEST_REQUIRE_ALL"):
+        pytest.fail(reason)
+    pytest.skip(reason)
+
+
 def shared_file(name):
     path = SHARED / name
     if not path.exists():
-        reason = f"needs ../shared/{name}"
-        if os.environ.get("TEST_REQUIRE_SHARED"):
-            pytest.fail(reason)
-        pytest.skip(reason)
+        lacking(f"needs ../shared/{name}")
     return path
 
 

@@ -59,6 +59,8 @@ class Observed(Answer):
     rows: int
     accepted: int
     """How many rows of this request were learned."""
+    repeated: int = 0
+    """How many were not, since their ids have had their outcomes."""
     skipped: int = 0
     errors: list[Fault] = []
     """Why rows were skipped: the first 100."""
@@ -250,6 +252,10 @@ def observed(outcome: Outcome) -> Json:
     progress = outcome.progress
     answer: Json = {"version": outcome.version, "rows": outcome.rows, "accepted": progress.accepted}
     caveats = about_ignored(progress.ignored)
+    if progress.repeated:
+        answer["repeated"] = progress.repeated
+        detail = f"Ids that have had their outcomes, so were passed over: {progress.repeated}."
+        caveats.append(Caveat("repeated_ids", detail))
     if progress.skipped:
         answer |= {"skipped": progress.skipped, "errors": list(map(Fault.of, progress.faults))}
         detail = f"Rows skipped: {progress.skipped}. The first was {progress.faults[0]}"

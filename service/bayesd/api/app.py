@@ -10,7 +10,7 @@ from bayesd import __version__
 from bayesd.api import openapi, problems
 from bayesd.api.body import Deadlines
 from bayesd.api.metrics import Metrics
-from bayesd.api.routes import choosing, learning, models, operations, questions
+from bayesd.api.routes import choosing, keeping, learning, models, operations, predicting, questions
 
 
 def create_app() -> FastAPI:
@@ -27,7 +27,7 @@ def create_app() -> FastAPI:
     app.state.deadlines = Deadlines()
     app.state.metrics = Metrics()
     problems.install(app)
-    for routes in (models, learning, questions, choosing, operations):
+    for routes in (models, learning, predicting, questions, choosing, keeping, operations):
         app.include_router(routes.router)
     app.mount("/static", StaticFiles(directory=Path(__file__).parent / "static"))
     app.openapi = cache(partial(openapi.describe, app))  # type: ignore[method-assign]

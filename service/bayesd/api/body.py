@@ -105,6 +105,17 @@ class Body:
             chunks.append(await self._next())
         return b"".join(chunks)
 
+    async def file(self, most: int) -> bytes:
+        """As it was sent, whatever it holds."""
+        chunks: list[bytes] = []
+        while max(self._size, int(self._headers.get("content-length", 0))) <= most:
+            if not (chunk := await self._next(endless=True)):
+                return b"".join(chunks)
+            chunks.append(chunk)
+        raise TooLarge(
+            f"The file is larger than {most} bytes. Raise BAYESD_MAX_IMPORT_BYTES on the server."
+        )
+
     async def json(self) -> Any:
         data = await self.whole()
         return await compute(OPERATIONS_PER_BYTE * len(data), lambda: parse_body(data))

@@ -7,7 +7,7 @@ from pydantic import Field, WithJsonSchema, model_validator
 from bayesd import limits
 from bayesd.api.answers import Answer, Notice
 from bayesd.api.examples import Examples
-from bayesd.api.requests import Numbers
+from bayesd.api.requests import Id, Numbers
 from bayesd.core.choosing import Goal, Strategy
 from bayesd.spec.base import Document, Integer, Number, invalid
 
@@ -48,6 +48,8 @@ class ChooseRequest(Document):
     """One for all, or one for each candidate. Default 1."""
     trials: Numbers = None
     """Like `exposure`."""
+    id: Id = None
+    """Remembers the chosen row, for `observe` to join a reward to."""
     seed: Annotated[Integer, Field(ge=0)] | None = None
     """The same seed at the same version gives the same choice."""
 

@@ -101,8 +101,8 @@ def describe(app: FastAPI) -> dict[str, Any]:
             operation["responses"] = dict(sorted(operation["responses"].items()))
             for parameter in operation.get("parameters", ()):
                 _drop_null(parameter["schema"])
-            if body := operation.get("requestBody"):
-                schemas |= body["content"]["application/json"]["schema"].pop("$defs", {})
+            for content in operation.get("requestBody", {}).get("content", {}).values():
+                schemas |= content["schema"].pop("$defs", {})
     document["components"]["schemas"] = dict(sorted(schemas.items()))
     document["components"]["securitySchemes"] = {"key": _BEARER}
     return document

@@ -9,20 +9,23 @@ from bayesd.api.requests import PredictOptions
 from bayesd.core.arrays import Mask, Vector, quietly
 from bayesd.core.distributions import Quantiles
 from bayesd.core.model import Prediction
+from bayesd.core.scoring.calibration import Calibration
 from bayesd.errors import BadInput, Fault
 
 _Columns = dict[str, "Vector | _Columns"]
 
 
 @quietly
-def by_row(prediction: Prediction, options: PredictOptions) -> list[Json]:
+def by_row(
+    prediction: Prediction, options: PredictOptions, calibration: Calibration | None
+) -> list[Json]:
     by_class = partial(_by_class, prediction.classes)
     columns: _Columns = {
         "mean": by_class(prediction.mean),
         "variance": by_class(prediction.model_variance + prediction.noise_variance),
         "model_variance": by_class(prediction.model_variance),
         "noise_variance": by_class(prediction.noise_variance),
-        **_about_the_observation(prediction, options),
+        **_about_the_observation(prediction, options, calibration),
         "mean_interval": by_class(_interval(prediction.mean_function, options.level)),
     }
     count = len(prediction.mean)
@@ -44,7 +47,9 @@ def by_row(prediction: Prediction, options: PredictOptions) -> list[Json]:
     return rows
 
 
-def _about_the_observation(prediction: Prediction, options: PredictOptions) -> _Columns:
+def _about_the_observation(
+    prediction: Prediction, options: PredictOptions, calibration: Calibration | None
+) -> _Columns:
     observation = prediction.observation
     if observation is None or prediction.mode is None:
         if options.quantiles or options.above is not None:
@@ -54,7 +59,9 @@ def _about_the_observation(prediction: Prediction, options: PredictOptions) -> _
     columns: _Columns = {
         "median": observation.quantile(0.5),
         "mode": prediction.mode,
-        "interval": _interval(observation, options.level),
+        "interval": _interval(observation, options.level)
+        if calibration is None
+        else _between(*calibration.interval(observation, options.level), options.level),
     }
     if options.quantiles:
         columns["quantiles"] = {repr(p): observation.quantile(p) for p in options.quantiles}
@@ -65,7 +72,10 @@ def _about_the_observation(prediction: Prediction, options: PredictOptions) -> _
 
 def _interval(distribution: Quantiles, level: float) -> _Columns:
     lower = distribution.quantile((1 - level) / 2)
-    upper = distribution.quantile((1 + level) / 2)
+    return _between(lower, distribution.quantile((1 + level) / 2), level)
+
+
+def _between(lower: Vector, upper: Vector, level: float) -> _Columns:
     return {"level": np.full(lower.shape, level), "lower": lower, "upper": upper}
 
 

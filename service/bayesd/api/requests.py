@@ -4,6 +4,7 @@ from typing import Annotated, Any, Literal, Self, get_args
 
 from pydantic import Field, WithJsonSchema, model_validator
 
+from bayesd import limits
 from bayesd.core.model import Method, Solver
 from bayesd.spec.base import Document, Flag, Integer, Number, invalid
 from bayesd.tables.schema import Role
@@ -31,6 +32,10 @@ Outcomes = Annotated[
     Any, WithJsonSchema({"anyOf": [*_OUTCOME, {"type": "array", "items": {"anyOf": _OUTCOME}}]})
 ]
 
+_ID = {"type": ["string", "integer"], "minLength": 1, "maxLength": limits.LABEL_LENGTH}
+Id = Annotated[Any, WithJsonSchema(_ID)]
+Ids = Annotated[Any, WithJsonSchema({"anyOf": [_ID, {"type": "array", "items": _ID}]})]
+
 
 def beside_x(document: Document) -> dict[Role, Any]:
     """The fields that were sent with one value for each row. A null `y` counts as sent."""
@@ -53,6 +58,8 @@ class Observation(Document):
     """For counts of events: the time or size that they were counted over. Default 1."""
     trials: Numbers = None
     """For counts of successes: out of how many. Default 1."""
+    id: Ids = None
+    """Without `x`: the id that `predict` or `choose` was given. Each id is learned once."""
 
 
 class ObserveOptions(Document):
@@ -83,6 +90,8 @@ class Question(PredictOptions):
     x: RowsField = None
     exposure: Numbers = None
     trials: Numbers = None
+    id: Ids = None
+    """Remembers the row, for `observe` to join an outcome to. For many rows, a list."""
 
 
 class SampleRequest(Document):

@@ -5,8 +5,12 @@ import gc
 import logging
 import signal
 import socket
-from contextlib import closing
+import sys
+from contextlib import ExitStack, closing
+from functools import partial
+from multiprocessing import parent_process
 from pathlib import Path
+from tempfile import TemporaryDirectory
 
 import uvicorn
 from threadpoolctl import threadpool_limits
@@ -18,10 +22,12 @@ from bayesd.api.body import Deadlines
 from bayesd.api.gate import Gate
 from bayesd.api.metrics import Metrics
 from bayesd.api.worker_metrics import WorkerMetrics
+from bayesd.api.workers import supervise
 from bayesd.errors import CannotStart
 from bayesd.registry.registry import Registry
 from bayesd.settings import Settings
-from bayesd.store.sqlite import SqliteStore
+from bayesd.store.opening import open_store
+from bayesd.store.protocol import Store
 
 logger = logging.getLogger("bayesd")
 
@@ -58,6 +64,7 @@ class _Server(uvicorn.Server):
 
     async def startup(self, sockets: list[socket.socket] | None = None) -> None:
         await super().startup(sockets)
+        self._registry.start()
         if workers := self._metrics.workers:
             # Cancelled with the loop, which is after the last request.
             self._flushing = asyncio.create_task(workers.keep_flushing())
@@ -68,6 +75,11 @@ class _Server(uvicorn.Server):
             address = f"http://[{host}]:{port}" if ":" in host else f"http://{host}:{port}"
             logger.info("Serving on %s (try %s/docs)", address, address)
 
+    async def on_tick(self, counter: int) -> bool:
+        # A worker whose supervisor was killed would otherwise hold the port for good.
+        supervisor = parent_process()
+        return await super().on_tick(counter) or not (supervisor is None or supervisor.is_alive())
+
     async def shutdown(self, sockets: list[socket.socket] | None = None) -> None:
         # An open stream never ends by itself. Give it an answer that says how many rows stand.
         self._deadlines.stop(asyncio.get_running_loop().time() + _BODY_GRACE_SECONDS)
@@ -76,18 +88,38 @@ class _Server(uvicorn.Server):
         logger.info("Stopped; every acknowledged row is on disk")
 
 
-def run(settings: Settings, metrics_directory: Path | None = None) -> None:
-    """Workers behind one port share a `metrics_directory`, which is empty when the first starts."""
+def run(settings: Settings) -> None:
     logs.configure(settings.log_format)
-    # Models are small and many: BLAS threads would only fight the requests for cores.
-    threadpool_limits(1)
-
-    with closing(SqliteStore(settings.data)) as store, _listen(settings) as listener:
-        logger.info("Keeping models in %s", settings.data.resolve())
+    with ExitStack() as stack:
+        store = stack.enter_context(closing(open_store(settings)))
+        listeners = [stack.enter_context(each) for each in _listeners(settings)]
+        logger.info("Keeping models in %s", store.location)
         _log_access(settings)
+        if settings.workers == 1:
+            _serve(settings, store, listeners[0])
+            return
+        store.close()
+        shared = Path(stack.enter_context(TemporaryDirectory(prefix="bayesd-metrics-")))
+        supervise(partial(_work, settings, shared), listeners)
+
+
+def _work(settings: Settings, metrics_directory: Path, listener: socket.socket) -> None:
+    try:
+        _serve(settings, open_store(settings), listener, metrics_directory)
+    except CannotStart as error:
+        logger.error("A worker cannot start: %s", error)
+        sys.exit(2)
+
+
+def _serve(
+    settings: Settings, store: Store, listener: socket.socket, metrics_directory: Path | None = None
+) -> None:
+    # Models are small and many: BLAS threads would only fight the requests for cores.
+    with threadpool_limits(1):
         app = create_app()
         app.state.registry = registry = Registry(store)
         metrics: Metrics = app.state.metrics
+        metrics.statistics = registry.statistics
         if metrics_directory:
             metrics.workers = WorkerMetrics(metrics_directory, metrics)
         config = uvicorn.Config(
@@ -119,14 +151,25 @@ def _log_access(settings: Settings) -> None:
         logger.warning("--no-auth has no effect, since there are keys")
 
 
-def _listen(settings: Settings) -> socket.socket:
-    family = socket.AF_INET6 if ":" in settings.host else socket.AF_INET
+def _listeners(settings: Settings) -> list[socket.socket]:
+    """One for each worker, so that the system shares out the connections evenly."""
+    # Alone first: sockets that share a port would also share it with another server.
+    alone = _listen(settings.host, settings.port, shared=False)
+    if settings.workers == 1:
+        return [alone]
+    with alone:
+        port = alone.getsockname()[1]
+    return [_listen(settings.host, port, shared=True) for _ in range(settings.workers)]
+
+
+def _listen(host: str, port: int, *, shared: bool) -> socket.socket:
+    family = socket.AF_INET6 if ":" in host else socket.AF_INET
     try:
-        listener = socket.create_server((settings.host, settings.port), family=family)
+        listener = socket.create_server((host, port), family=family, reuse_port=shared)
     except OSError as error:
         raise CannotStart(
-            f"It cannot listen on {settings.host}, port {settings.port}: {error.strerror}. Pass "
-            "another --port or --host."
+            f"It cannot listen on {host}, port {port}: {error.strerror}. Pass another --port or "
+            "--host."
         ) from error
     listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
     return listener

@@ -1,13 +1,15 @@
 """The `bayesd` command. Heavy imports wait until a command needs them, so that --help is quick."""
 
 import json
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Annotated, Any, NoReturn
 
 import typer
 
 from bayesd import __version__
-from bayesd.errors import CannotStart
+from bayesd.errors import BayesdError, CannotStart
 
 app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False)
 
@@ -42,6 +44,9 @@ def serve(
     data: Annotated[
         Path | None, _option(help="Where models are kept.", default="./bayesd-data")
     ] = None,
+    database: Annotated[
+        str | None, _option(help="A PostgreSQL URL, to keep models there and not in --data.")
+    ] = None,
     workers: Annotated[int | None, _option(help="Processes; SQLite allows 1.", default="1")] = None,
     read_keys_file: Annotated[Path | None, _option(help="Keys that may ask, one a line.")] = None,
     write_keys_file: Annotated[Path | None, _option(help="Keys that may also teach.")] = None,
@@ -73,6 +78,7 @@ def serve(
         "host": host,
         "port": port,
         "data": data,
+        "database": database,
         "workers": workers,
         "read_keys_file": read_keys_file,
         "write_keys_file": write_keys_file,
@@ -100,6 +106,35 @@ def serve(
         _refuse(error.detail)
 
 
+DataDirectory = Annotated[Path, typer.Option(envvar="BAYESD_DATA", help="Where models are kept.")]
+
+
+@app.command()
+def backup(file: Path, data: DataDirectory = Path("bayesd-data")) -> None:
+    """Copy a SQLite store to one new file. Its server may go on running."""
+    from bayesd.store.backup import back_up
+
+    with _reporting("back up"):
+        typer.echo(f"Backed up to {file}. Models: {back_up(data, file)}")
+
+
+@app.command()
+def restore(file: Path, data: DataDirectory = Path("bayesd-data")) -> None:
+    """Make a new SQLite store from a backup."""
+    from bayesd.store import backup
+
+    with _reporting("restore"):
+        typer.echo(f"Restored to {data}. Models: {backup.restore(file, data)}")
+
+
+@contextmanager
+def _reporting(action: str) -> Iterator[None]:
+    try:
+        yield
+    except BayesdError as error:
+        _refuse(error.detail, action)
+
+
 @app.command()
 def openapi() -> None:
     """Print the OpenAPI description of the service."""
@@ -108,6 +143,6 @@ def openapi() -> None:
     typer.echo(json.dumps(create_app().openapi(), indent=2))
 
 
-def _refuse(reason: str) -> NoReturn:
-    typer.echo(f"bayesd cannot start: {reason}", err=True)
+def _refuse(reason: str, action: str = "start") -> NoReturn:
+    typer.echo(f"bayesd cannot {action}: {reason}", err=True)
     raise typer.Exit(2)

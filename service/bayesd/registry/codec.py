@@ -20,14 +20,14 @@ import numpy as np
 
 from bayesd.errors import Unreadable
 
-FORMAT = 1
+FORMAT = 2
 
 T = TypeVar("T")
 
 _MAGIC = b"BAYD"
 _HEAD = struct.Struct("<4sHI")
 _LENGTH = struct.Struct("<I")
-_ARRAY_TYPES = {"f": "<f8", "i": "<i8", "b": "|b1"}
+_ARRAY_TYPES = {"f": "<f8", "i": "<i8", "b": "|b1", "u": "|u1"}
 
 
 def encode(value: object) -> bytes:
@@ -38,6 +38,12 @@ def encode(value: object) -> bytes:
     front = _LENGTH.pack(len(text)) + text
     checksum = zlib.crc32(arrays, zlib.crc32(front))
     return b"".join([_HEAD.pack(_MAGIC, FORMAT, checksum), front, arrays])
+
+
+def format_of(data: bytes) -> int | None:
+    """None if this is not what `encode` writes."""
+    is_ours = len(data) >= _HEAD.size and data[: len(_MAGIC)] == _MAGIC
+    return int(_HEAD.unpack_from(data)[1]) if is_ours else None
 
 
 def decode(data: bytes, shape: type[T]) -> T:
@@ -51,12 +57,22 @@ def decode(data: bytes, shape: type[T]) -> T:
             raise Unreadable("its checksum does not match")
         end = _LENGTH.size + _LENGTH.unpack_from(body)[0]
         value: T = _from_tree(json.loads(bytes(body[_LENGTH.size : end])), shape, body[end:])
-    except (struct.error, ValueError, LookupError, TypeError, AttributeError) as error:
+    except (
+        struct.error,
+        ValueError,
+        LookupError,
+        TypeError,
+        AttributeError,
+        OverflowError,
+        RecursionError,
+    ) as error:
         raise Unreadable(f"it cannot be decoded ({error!r})") from error
     return value
 
 
 def _to_tree(value: Any, arrays: bytearray) -> Any:
+    if isinstance(value, bytes):
+        value = np.frombuffer(value, np.uint8)
     if isinstance(value, np.ndarray):
         kind, offset = value.dtype.kind, len(arrays)
         # BLAS rounds differently by memory order, and a restart should not change a digit.
@@ -91,6 +107,8 @@ def _from_tree(tree: Any, shape: Any, arrays: memoryview) -> Any:
     if isinstance(tree, dict):
         count = math.prod(tree["shape"])
         flat = np.frombuffer(arrays, _ARRAY_TYPES[tree["type"]], count, tree["offset"])
+        if shape is bytes:
+            return flat.tobytes()
         return flat.reshape(tree["shape"], order=tree["order"])
     return tree
 

@@ -1,8 +1,9 @@
 """Where to run a computation."""
 
 import asyncio
-from collections.abc import Callable
-from typing import TypeVar
+from collections.abc import Callable, Coroutine
+from contextvars import Context
+from typing import Any, TypeVar
 
 from bayesd.tables.records import Parser, Records
 from bayesd.tables.schema import Batch
@@ -21,6 +22,11 @@ async def compute(operations: float, function: Callable[[], T]) -> T:
     if operations < _INLINE_OPERATIONS:
         return function()
     return await asyncio.to_thread(function)
+
+
+def spawn(work: Coroutine[Any, Any, None]) -> asyncio.Task[None]:
+    """A task that serves many requests, so must not log under the id of the one that woke it."""
+    return asyncio.create_task(work, context=Context())
 
 
 async def read_records(parser: Parser, records: Records) -> Batch:

@@ -1,17 +1,17 @@
-"""A model at one version, the changes that move it on, and its recovery from the store."""
+"""A model's recovery from the store: at its latest version, or at an earlier one."""
 
-import json
+import asyncio
 import logging
 import time
-from collections.abc import Iterable
 from dataclasses import dataclass, replace
+from functools import partial
 
-from bayesd.core.model import Model
-from bayesd.core.rows import Inputs, Rows
-from bayesd.errors import BadInput, Unreadable
+from bayesd.core.rows import Rows
+from bayesd.errors import BadInput, Gone, NotFound, TooLarge, Unreadable
 from bayesd.registry import codec
-from bayesd.spec import Spec, parse_spec
-from bayesd.store.protocol import ModelRecord, Versioned
+from bayesd.registry.database import Database
+from bayesd.registry.snapshot import Change, Saved, Snapshot
+from bayesd.store.protocol import History, Store, Versioned
 
 logger = logging.getLogger(__name__)
 
@@ -20,40 +20,6 @@ _REPLAY_ENTRIES = 1000
 _REPLAY_BYTES = 8 * 2**20
 _REPLAY_SECONDS = 1.0
 _QUICK_CHECKPOINT_SECONDS = 0.02
-
-
-@dataclass(frozen=True)
-class Change:
-    """What one log entry holds. With neither field set, it changes nothing."""
-
-    rows: Rows | None = None
-    refit: bool = False
-
-    @property
-    def inputs(self) -> Inputs | None:
-        return None if self.rows is None else self.rows.inputs
-
-
-@dataclass(frozen=True)
-class Snapshot:
-    model: Model
-    version: int
-    rows: int
-
-    def after(self, change: Change) -> "Snapshot":
-        """`self` if the change leaves the model as it is."""
-        model = self.model.learn(change.rows) if change.rows else self.model
-        if change.refit:
-            model = model.refit()
-        if model is self.model:
-            return self
-        return Snapshot(model, self.version + 1, self.rows + len(change.rows or ()))
-
-    def checkpoint(self) -> Versioned:
-        data = codec.encode(self.model.state)
-        # The log is trimmed on the strength of it, so prove that it reads back.
-        restore(self.model, data)
-        return Versioned(self.version, data)
 
 
 @dataclass(frozen=True)
@@ -83,35 +49,75 @@ class Backlog:
         return share >= max(1.0, self.checkpoint_seconds / _QUICK_CHECKPOINT_SECONDS)
 
 
-def stored_spec(record: ModelRecord) -> Spec:
-    try:
-        return parse_spec(json.loads(record.spec))
-    except (ValueError, BadInput) as error:
-        raise Unreadable(f"its spec is not one that this bayesd knows: {error}") from error
+@dataclass(frozen=True)
+class Reached:
+    head: Snapshot
+    backlog: Backlog
+    learned: list[Rows] | None = None
+    """The rows that led here from the version before; None if more happened than learning."""
 
 
-def restore(model: Model, checkpoint: bytes) -> Model:
-    return model.restore(codec.decode(checkpoint, type(model.state)))
+class _DamagedCheckpoint(Unreadable):
+    pass
 
 
-def starting_point(record: ModelRecord, spec: Spec, checkpoints: Iterable[Versioned]) -> Snapshot:
-    """The newest checkpoint that can be read, or else the prior."""
-    prior = spec.build()
-    for checkpoint in checkpoints:
+async def recover(
+    database: Database, model_id: str, known: Reached, until: int | None = None
+) -> Reached:
+    """From what is `known`, by the newest checkpoint that can be read and the log after it."""
+
+    def read(store: Store, damaged: int | None) -> History | None:
+        return store.history(model_id, known.head.version, until, damaged)
+
+    damaged = None
+    while history := await database.call(partial(read, damaged=damaged)):
         try:
-            return Snapshot(restore(prior, checkpoint.data), checkpoint.version, record.rows)
+            return await asyncio.to_thread(_replay, history, known, until)
+        except _DamagedCheckpoint as error:
+            assert history.checkpoint is not None
+            damaged, name = history.checkpoint.version, history.record.name
+            logger.warning("Passing over checkpoint %d of model %s: %s", damaged, name, error)
+    raise NotFound("The model was deleted during this request.")
+
+
+def _replay(history: History, known: Reached, until: int | None) -> Reached:
+    head, backlog, checkpoint = known.head, known.backlog, history.checkpoint
+    if checkpoint is not None:
+        if until is not None and codec.format_of(checkpoint.data) == 1:
+            raise _not_retained(until)  # It does not say how many rows it holds.
+        try:
+            head = head.restoring(Saved.read(checkpoint.data), checkpoint.version)
         except Unreadable as error:
-            logger.warning(
-                "Passing over checkpoint %d of model %s: %s", checkpoint.version, record.name, error
-            )
-    return Snapshot(prior, 0, record.rows)
-
-
-def replay(record: ModelRecord, start: Snapshot, log: list[Versioned]) -> tuple[Snapshot, Backlog]:
-    if [entry.version for entry in log] != list(range(start.version + 1, record.version + 1)):
+            raise _DamagedCheckpoint(error.detail) from error
+        backlog = Backlog(checkpoint.version)
+    began, goal = time.thread_time(), history.record.version if until is None else until
+    learned: list[Rows] | None = None if checkpoint else []
+    for entry in history.entries:
+        change = codec.decode(entry.data, Change)
+        if change.restored is not None and entry.version <= goal:
+            head = head.restoring(change.restored, entry.version)
+        elif entry.version - change.versions == head.version:
+            head = _after(head, change.first(goal - head.version))
+        else:
+            break
+        learned = None if learned is None or change.rows is None else [*learned, change.rows]
+    if head.version != goal:
+        if until is not None:
+            raise _not_retained(until)
         raise Unreadable("no readable checkpoint leads on to its latest version")
-    began, head = time.thread_time(), start
-    for entry in log:
-        head = head.after(codec.decode(entry.data, Change))
-    backlog = Backlog(start.version).plus(log, time.thread_time() - began)
-    return Snapshot(head.model, record.version, record.rows), backlog
+    head = head if until is not None else replace(head, rows=history.record.rows)
+    return Reached(head, backlog.plus(history.entries, time.thread_time() - began), learned)
+
+
+def _after(head: Snapshot, change: Change) -> Snapshot:
+    try:
+        return replace(head.after(change), version=head.version + change.versions)
+    except (BadInput, TooLarge) as error:
+        raise Unreadable(error.detail) from error
+
+
+def _not_retained(version: int) -> Gone:
+    return Gone(
+        f"Version {version} is no longer retained. Roll back to a later one, or import an export "
+        "or restore a backup."
+    )

@@ -2,63 +2,25 @@
 
 import asyncio
 import copy
+import itertools
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Awaitable, Callable, Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass, field, replace
 
 from bayesd import limits
-from bayesd.errors import BayesdError, Busy, Conflict, NotFound, Unavailable, quote
-from bayesd.registry import codec
-from bayesd.registry.committer import Committer
-from bayesd.registry.compute import compute
-from bayesd.registry.history import Backlog, Change, Snapshot
+from bayesd.errors import BadInput, BayesdError, Busy, Conflict, Fault, quote
+from bayesd.registry.blueprint import Blueprint
+from bayesd.registry.compute import compute, spawn
+from bayesd.registry.database import Database, settle
+from bayesd.registry.history import Backlog, Reached, recover
 from bayesd.registry.refitter import Refitted, Refitter
-from bayesd.spec import Spec
-from bayesd.store.protocol import Commit, ModelRecord, Receipt, Versioned
+from bayesd.registry.rounds import Applied, Claim, Job, Late, Round
+from bayesd.registry.snapshot import Change, Snapshot
+from bayesd.registry.waitlist import Waitlist
+from bayesd.store.protocol import Commit, ModelRecord, Receipt, Verdict
 
-
-@dataclass
-class _Job:
-    change: Change
-    receipt: tuple[str, bytes] | None
-    refitted: Refitted | None = None
-    done: asyncio.Future[Snapshot] = field(default_factory=asyncio.Future)
-
-    def after(self, head: Snapshot) -> Snapshot:
-        if self.refitted is None:
-            return head.after(self.change)
-        # A refit by other means may have overtaken this one.
-        if not head.model.wants_refit:
-            return head
-        return Snapshot(self.refitted.caught_up(), head.version + 1, head.rows)
-
-    def settle(self, outcome: Snapshot | Exception) -> None:
-        if self.done.cancelled():
-            return
-        if isinstance(outcome, Exception):
-            self.done.set_exception(outcome)
-        else:
-            self.done.set_result(outcome)
-
-
-@dataclass(frozen=True)
-class _Plan:
-    """What a round of jobs comes to, before any of it is on disk."""
-
-    commit: Commit
-    head: Snapshot
-    backlog: Backlog
-    outcomes: list[Snapshot | Exception]
-
-    def with_checkpoint(self) -> "_Plan":
-        began = time.thread_time()
-        checkpoint = self.head.checkpoint()
-        backlog = Backlog(self.head.version, checkpoint_seconds=time.thread_time() - began)
-        commit = replace(
-            self.commit, checkpoint=checkpoint, sound_checkpoint=self.backlog.checkpoint
-        )
-        return replace(self, commit=commit, backlog=backlog)
+# After losing a race with another replica, the writer takes turns for this long.
+_CONTENDED_SECONDS = 1.0
 
 
 class LiveModel:
@@ -67,48 +29,65 @@ class LiveModel:
     def __init__(
         self,
         record: ModelRecord,
-        spec: Spec,
-        head: Snapshot,
-        backlog: Backlog,
-        committer: Committer,
-        on_outdated: Callable[["LiveModel"], None],
+        blueprint: Blueprint,
+        reached: Reached,
+        database: Database,
+        on_moved: Callable[["LiveModel", int | None], None],
     ) -> None:
-        self.id, self.name, self.spec = record.id, record.name, spec
-        self.schema = spec.row_schema()
-        self.head = head
+        """`on_moved` gets the number of rows that this process committed, if it made the move."""
+        self.id, self.name, self.stored_spec = record.id, record.name, record.spec
+        self.blueprint, self.spec, self.schema = blueprint, blueprint.spec, blueprint.schema
+        self.head, self._backlog = reached.head, reached.backlog
+        self.waitlist = Waitlist(record.id, blueprint, database)
         self.writer: asyncio.Task[None] | None = None
-        self.refitter = Refitter(self._adopt)
-        self._backlog = backlog
-        self._committer = committer
-        self._on_outdated = on_outdated
-        self._queue: list[_Job] = []
+        self.refitter = Refitter()
+        self._database, self._on_moved = database, on_moved
+        self._moving = asyncio.Lock()
+        self._contended_until = 0.0
+        self._queue: list[Job] = []
         self._queued_bytes = 0
         self._keys_in_flight: set[str] = set()
         self._keys_unwritten: set[str] = set()
         """A caller who is cancelled leaves its job behind, and a retry must not overtake that."""
 
-    async def apply(self, change: Change, receipt: tuple[str, bytes] | None = None) -> Snapshot:
-        """The model just after this change, once durable. `receipt` is a key and its progress."""
+    async def apply(
+        self, change: Change, claim: Claim | None = None, late: Late | None = None
+    ) -> Applied:
+        """Where this change left the model, once it is durable."""
         size = 8 * change.rows.cells if change.rows else 0
         if self._queued_bytes and self._queued_bytes + size > limits.QUEUED_BYTES:
             raise Busy("Too many rows are waiting to be written to this model. Retry in a moment.")
-        job = _Job(change, receipt)
-        self._queue.append(job)
-        if receipt:
-            self._keys_unwritten.add(receipt[0])
-        self._wake_writer()
+        if claim:
+            self._keys_unwritten.add(claim.key)
         self._queued_bytes += size
         try:
-            return await job.done
+            return await self._submit(Job(change, claim, late))
         finally:
             self._queued_bytes -= size
+
+    async def roll_back(self, version: int) -> Applied:
+        if version > self.head.version:
+            detail = f"the model is only at version {self.head.version}. Send an earlier one."
+            raise BadInput.of(Fault(detail, "version"))
+        initial = Reached(await asyncio.to_thread(Snapshot.initial, self.blueprint), Backlog())
+        earlier = await recover(self._database, self.id, initial, until=version)
+        saved = await asyncio.to_thread(earlier.head.saved)
+        return await self._submit(Job(Change(restored=saved), undoes_after=version))
+
+    async def catch_up(self, version: int | None = None) -> None:
+        """With what other replicas have committed: all of it, or at least up to `version`."""
+        if version is None or version > self.head.version:
+            async with self._moving:
+                if version is None or version > self.head.version:
+                    known = Reached(self.head, self._backlog)
+                    reached = await recover(self._database, self.id, known)
+                    if reached.head.version != self.head.version:
+                        self._publish(reached, None)
 
     @contextmanager
     def holding(self, key: str) -> Iterator[None]:
         if key in self._keys_in_flight or key in self._keys_unwritten:
-            raise Conflict(
-                f"A request with Idempotency-Key {quote(key)} is still in flight. Retry later."
-            )
+            raise _in_flight(key)
         self._keys_in_flight.add(key)
         try:
             yield
@@ -116,76 +95,98 @@ class LiveModel:
             self._keys_in_flight.remove(key)
 
     async def receipt(self, key: str) -> Receipt | None:
-        return await self._committer.call(lambda store: store.receipt(self.id, key))
+        return await self._database.call(lambda store: store.receipt(self.id, key))
 
-    async def _adopt(self, refitted: Refitted) -> Snapshot:
+    async def _adopt(self, refitted: Refitted) -> Applied:
         # First in its round, it has missed exactly the rows committed before. Its result is stored
         # as a checkpoint; the log entry only lets a replay pass if that checkpoint is damaged.
-        job = _Job(Change(refit=True), None, refitted)
-        self._queue.insert(0, job)
-        self._wake_writer()
-        return await job.done
+        return await self._submit(Job(Change(refit=True), refitted=refitted), first=True)
 
-    def _wake_writer(self) -> None:
+    def _submit(self, job: Job, *, first: bool = False) -> asyncio.Future[Applied]:
+        self._queue.insert(0 if first else len(self._queue), job)
         # The writer is its own task, so that a caller who leaves cannot split commit from publish.
         if self.writer is None:
-            self.writer = asyncio.create_task(self._write())
+            self.writer = spawn(self._write())
+        return job.done
 
     async def _write(self) -> None:
         while self._queue:
-            jobs, self._queue = self._queue, []
+            # A rollback changes which keys and ids count, so it takes a round of its own.
+            plain = itertools.takewhile(lambda job: job.undoes_after is None, self._queue)
+            jobs = list(plain) or self._queue[:1]
+            del self._queue[: len(jobs)]
             try:
-                outcomes = await self._commit(jobs)
+                while jobs:
+                    await self._attempt(jobs)
             except BayesdError as error:
                 # Each request adds its own count of accepted rows to the error.
-                outcomes = [copy.copy(error).with_traceback(error.__traceback__) for _ in jobs]
+                for job in jobs:
+                    self._finish(job, copy.copy(error).with_traceback(error.__traceback__))
             except Exception as error:
-                outcomes = [error for _ in jobs]
-            self._keys_unwritten.difference_update(job.receipt[0] for job in jobs if job.receipt)
-            for job, outcome in zip(jobs, outcomes, strict=True):
-                job.settle(outcome)
+                for job in jobs:
+                    self._finish(job, error)
         self.writer = None
 
-    async def _commit(self, jobs: list[_Job]) -> list[Snapshot | Exception]:
-        model = self.head.model
-        refits = any(job.change.refit for job in jobs)
-        cost = sum(model.cost(job.change.inputs, learning=True) for job in jobs if job.change.rows)
-        plan = await compute(cost + refits * model.cost(), lambda: self._plan(jobs))
-        if plan.commit.entries and (refits or plan.backlog.is_long):
-            plan = await compute(model.cost(), plan.with_checkpoint)
-        needed = plan.commit.entries or plan.commit.receipts
-        if needed and not await self._committer.commit(plan.commit):
-            self._on_outdated(self)
-            stored = await self._committer.call(lambda store: store.find(self.name))
-            if stored is None or stored.id != self.id:
-                raise NotFound(f"The model {quote(self.name)} was deleted during this request.")
-            raise Unavailable("The model had changed in the store, and will be reloaded. Retry.")
-        self.head, self._backlog = plan.head, plan.backlog
-        learned = [
-            job.change.rows
-            for job, outcome in zip(jobs, plan.outcomes, strict=True)
-            if job.change.rows and isinstance(outcome, Snapshot)
-        ]
-        self.refitter.follow(self.head.model, learned)
-        return plan.outcomes
+    async def _attempt(self, jobs: list[Job]) -> None:
+        """Takes the jobs that it finishes out of the list."""
+        if time.monotonic() >= self._contended_until:
+            await self._commit(jobs, self._database.commit)
+        else:
+            # Racing again could starve a slow write for as long as quick ones keep coming.
+            async with self._database.turn(self.id) as commit:
+                await self.catch_up()
+                await self._commit(jobs, commit)
+        if jobs:
+            self._contended_until = time.monotonic() + _CONTENDED_SECONDS
 
-    def _plan(self, jobs: list[_Job]) -> _Plan:
-        began, head = time.thread_time(), self.head
-        entries, receipts = [], []
-        outcomes: list[Snapshot | Exception] = []
-        for job in jobs:
-            try:
-                after = job.after(head)
-            except Exception as error:
-                outcomes.append(error)
-                continue
-            if after is not head:
-                entries.append(Versioned(after.version, codec.encode(job.change)))
-            if job.receipt:
-                key, progress = job.receipt
-                receipts.append(Receipt(key, after.version, after.rows, progress))
-            outcomes.append(head := after)
+    async def _commit(
+        self, jobs: list[Job], commit: Callable[[Commit], Awaitable[Verdict]]
+    ) -> None:
+        start = Reached(self.head, self._backlog)
+        # Ids are settled only by commits, so what is read here holds if this one goes through.
+        ids = [each for job in jobs if job.late for each in job.late.ids]
+        settled = await self.waitlist.settled_among(ids) if ids else set()
+        planned = await compute(_cost(start.head, jobs), lambda: Round(start, jobs, settled))
+        if planned.needs_checkpoint:
+            await compute(planned.head.model.cost(), planned.add_checkpoint)
+        async with self._moving:
+            if self.head is not start.head:
+                return
+            verdict = Verdict(True) if planned.is_empty else await commit(planned.commit(self.id))
+            if verdict.done and planned.head is not start.head:
+                learned = planned.learned if jobs[0].undoes_after is None else None
+                reached = Reached(planned.head, planned.backlog, learned)
+                self._publish(reached, sum(map(len, planned.learned)))
+                self.refitter.start_if_due(self.head.model, self._adopt)
+        if verdict.done:
+            for job, outcome in zip(jobs, planned.outcomes, strict=True):
+                self._finish(job, outcome)
+            jobs.clear()
+        for job in [*jobs]:
+            if job.claim and job.claim.key in verdict.overtaken_keys:
+                self._finish(job, _in_flight(job.claim.key))
+                jobs.remove(job)
 
-        commit = Commit(self.id, self.head.version, head.version, head.rows, entries, receipts)
-        backlog = self._backlog.plus(entries, time.thread_time() - began)
-        return _Plan(commit, head, backlog, outcomes)
+    def _publish(self, reached: Reached, own_rows: int | None) -> None:
+        self.head, self._backlog = reached.head, reached.backlog
+        self.refitter.follow(reached.learned)
+        self._on_moved(self, own_rows)
+
+    def _finish(self, job: Job, outcome: Applied | Exception) -> None:
+        if job.claim:
+            self._keys_unwritten.discard(job.claim.key)
+        settle(job.done, outcome)
+
+
+def _cost(head: Snapshot, jobs: list[Job]) -> float:
+    model, cost = head.model, 0.0
+    for job in jobs:
+        if rows := job.change.rows:
+            cost += model.cost(rows.inputs, learning=True) + head.scorer.cost(len(rows), head.rows)
+        elif job.change.refit or job.change.restored:
+            cost += model.cost()
+    return cost
+
+
+def _in_flight(key: str) -> Conflict:
+    return Conflict(f"A request with Idempotency-Key {quote(key)} is still in flight. Retry later.")

@@ -3,53 +3,60 @@
 import asyncio
 import logging
 from collections.abc import Awaitable, Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 from bayesd.core.model import Model
 from bayesd.core.rows import Rows
 from bayesd.errors import BayesdError
+from bayesd.registry.compute import spawn
 
 logger = logging.getLogger(__name__)
 
 
-@dataclass(frozen=True)
+@dataclass
 class Refitted:
     model: Model
-    missed: list[Rows]
+    missed: list[Rows] = field(default_factory=list)
     """The rows committed since the refit began. The list grows until the writer takes it."""
+    is_abandoned: bool = False
 
     def caught_up(self) -> Model:
         return self.model.learn(Rows.concatenate(self.missed)) if self.missed else self.model
 
 
-class Refitter:
-    """Runs at most one refit of a model at a time, and hands its result to `adopt`."""
+Adopt = Callable[[Refitted], Awaitable[object]]
 
-    def __init__(self, adopt: Callable[[Refitted], Awaitable[object]]) -> None:
-        self._adopt = adopt
-        self._task: asyncio.Task[None] | None = None
-        self._missed: list[Rows] = []
+
+class Refitter:
+    """Runs at most one refit of a model at a time."""
+
+    def __init__(self) -> None:
+        self.task: asyncio.Task[None] | None = None
+        self._under_way: Refitted | None = None
         self._stopped = False
 
-    def follow(self, model: Model, learned: list[Rows]) -> None:
-        """Call it after each commit, with the new model and the rows that led to it."""
-        if self._task is not None:
-            self._missed += learned
-        elif model.wants_refit and not self._stopped:
-            self._task = asyncio.create_task(self._run(model))
+    def follow(self, learned: list[Rows] | None) -> None:
+        """Call it at each new version. None: the model was replaced, so the refit is of no use."""
+        if self._under_way is not None:
+            self._under_way.missed += learned or ()
+            self._under_way.is_abandoned |= learned is None
+
+    def start_if_due(self, model: Model, adopt: Adopt) -> None:
+        if self.task is None and not self._stopped and model.wants_refit:
+            self._under_way = Refitted(model)
+            self.task = spawn(self._run(self._under_way, adopt))
 
     def stop(self) -> None:
         """Nothing is lost: the refit is still due after a restart."""
         self._stopped = True
-        if self._task is not None:
-            self._task.cancel()
+        if self.task is not None:
+            self.task.cancel()
 
-    async def _run(self, model: Model) -> None:
+    async def _run(self, refitted: Refitted, adopt: Adopt) -> None:
         try:
-            await self._adopt(
-                Refitted(await asyncio.to_thread(model.refit, quick=True), self._missed)
-            )
+            refitted.model = await asyncio.to_thread(refitted.model.refit, quick=True)
+            await adopt(refitted)
         except BayesdError as error:
             logger.warning("A refit was dropped, and the next write will start another: %s", error)
         finally:
-            self._task, self._missed = None, []
+            self.task = self._under_way = None

@@ -2,34 +2,63 @@
 
 import asyncio
 import logging
+import time
 import uuid
-from weakref import WeakValueDictionary
+from contextlib import suppress
+from dataclasses import dataclass
+from weakref import WeakSet, WeakValueDictionary
 
-from bayesd.errors import BadInput, Conflict, NotFound, TooLarge, Unreadable, listing, quote
-from bayesd.registry import history
-from bayesd.registry.committer import Committer
+from bayesd.errors import BayesdError, Conflict, NotFound, Unreadable, listing, quote
+from bayesd.registry import codec, portable
+from bayesd.registry.blueprint import blueprint_of
+from bayesd.registry.cache import Cache
+from bayesd.registry.database import Database
+from bayesd.registry.expiry import learn_overdue
+from bayesd.registry.history import Backlog, Reached, recover
 from bayesd.registry.live import LiveModel
+from bayesd.registry.snapshot import Change, Snapshot
 from bayesd.spec import Spec
-from bayesd.store.protocol import ModelRecord, Store
+from bayesd.store.protocol import Commit, ModelRecord, Store, Versioned
 
 logger = logging.getLogger(__name__)
+
+_UPKEEP_SECONDS = 0.5
+
+
+@dataclass(frozen=True)
+class Statistics:
+    """Of this process. The last four count from its start."""
+
+    models_loaded: int
+    loaded_bytes: int
+    models_quarantined: int
+    rows_learned: int
+    commits: int
+    loads: int
+    evictions: int
 
 
 class Registry:
     def __init__(self, store: Store) -> None:
-        self._committer = Committer(store)
-        self._live: dict[str, LiveModel] = {}
-        self._retired: WeakValueDictionary[int, LiveModel] = WeakValueDictionary()
+        self._database = Database(store)
+        self._cache = Cache()
+        self._everyone: WeakSet[LiveModel] = WeakSet()
         self._quarantined: dict[str, str] = {}
         """Why each cannot be read, by id, so that every request does not replay its log again."""
         self._locks: WeakValueDictionary[str, asyncio.Lock] = WeakValueDictionary()
+        self._upkeep: list[asyncio.Task[None]] = []
+        self._rows_learned = self._commits = self._loads = 0
+
+    def start(self) -> None:
+        """Begins the upkeep, which is one task for all models however many there are."""
+        self._upkeep = [asyncio.create_task(each) for each in (self._expire(), self._measure())]
 
     async def create(self, name: str, spec: Spec) -> tuple[ModelRecord, bool]:
         """The model of this name, and whether it is new. An existing one is never reset."""
         wanted = ModelRecord(uuid.uuid4().hex, name, spec.model_dump_json())
         # A spec that cannot be built must not be stored.
         await asyncio.to_thread(spec.build)
-        stored = await self._committer.call(lambda store: store.create(wanted))
+        stored = await self._database.call(lambda store: store.create(wanted))
         if stored.id != wanted.id and (existing := _spec_of(stored)) != spec:
             differing = [key for key, value in spec if getattr(existing, key, None) != value]
             raise Conflict(
@@ -38,69 +67,136 @@ class Registry:
             )
         return stored, stored.id == wanted.id
 
+    async def create_from(self, name: str, export: bytes) -> ModelRecord:
+        def prepare() -> tuple[ModelRecord, Commit | None]:
+            blueprint, head = portable.unpack(export)
+            record = ModelRecord(uuid.uuid4().hex, name, blueprint.spec.model_dump_json())
+            if not head.version:
+                return record, None
+            entry = Versioned(head.version, codec.encode(Change(restored=head.saved())))
+            first = Commit(
+                record.id, 0, head.version, head.rows, [entry], checkpoint=head.checkpoint()
+            )
+            return record, first
+
+        wanted, first = await asyncio.to_thread(prepare)
+        stored = await self._database.call(lambda store: store.create(wanted, first))
+        if stored.id != wanted.id:
+            raise Conflict(
+                f"The model {quote(name)} exists, and an import never replaces one. Choose another "
+                "name, or delete that model first."
+            )
+        return stored
+
     async def describe(self, name: str) -> ModelRecord:
-        record = await self._committer.call(lambda store: store.find(name))
+        record = await self._database.call(lambda store: store.find(name))
         if record is None:
             raise _not_found(name)
         return record
 
     async def page(self, prefix: str, after: str, limit: int) -> list[ModelRecord]:
-        return await self._committer.call(lambda store: store.page(prefix, after, limit))
+        return await self._database.call(lambda store: store.page(prefix, after, limit))
 
     async def get(self, name: str) -> LiveModel:
-        if name not in self._live:
+        """With every change that any replica had acknowledged before this call."""
+        while not ((model := self._cache.get(name)) and await self._is_current(model)):
             async with self._lock(name):
-                if name not in self._live:
-                    self._live[name] = await self._load(await self.describe(name))
-        return self._live[name]
+                if self._cache.get(name) is None:
+                    return await self._load(await self.describe(name))
+        return model
 
     async def delete(self, name: str) -> None:
         async with self._lock(name):
-            if not await self._committer.call(lambda store: store.delete(name)):
+            if not await self._database.call(lambda store: store.delete(name)):
                 raise _not_found(name)
-            if name in self._live:
-                self._retire(self._live[name])
+            self._cache.remove(name)
 
     async def check(self) -> None:
         """Raises unless the store can take writes."""
-        await self._committer.call(lambda store: store.check())
+        await self._database.call(lambda store: store.check())
+
+    def statistics(self) -> Statistics:
+        return Statistics(
+            *(len(self._cache), self._cache.size, len(self._quarantined)),
+            *(self._rows_learned, self._commits, self._loads, self._cache.evictions),
+        )
 
     async def close(self) -> None:
         """Finishes the writes under way."""
-        models = [*self._live.values(), *self._retired.values()]
+        for task in self._upkeep:
+            task.cancel()
+        models = list(self._everyone)
         for model in models:
             model.refitter.stop()
         await asyncio.gather(*(model.writer for model in models if model.writer))
-        await self._committer.close()
+        await self._database.close()
 
     def _lock(self, name: str) -> asyncio.Lock:
         """Keeps a slow load from bringing back a model that was deleted meanwhile."""
         return self._locks.setdefault(name, asyncio.Lock())
 
-    def _retire(self, model: LiveModel) -> None:
-        if self._live.get(model.name) is model:
-            self._retired[id(model)] = self._live.pop(model.name)
+    async def _is_current(self, model: LiveModel) -> bool:
+        """Brings it up to date if it can be, and otherwise lets it go."""
+        if not self._database.is_shared:
+            return True
+        held = model.head.version
+        stored = await self._database.head(model.name)
+        # A version goes back only when the database is restored from a backup.
+        if stored is not None and stored[0] == model.id and stored[1] >= held:
+            with suppress(NotFound, Unreadable):
+                await model.catch_up(stored[1])
+                return True
+        if self._cache.get(model.name) is model:
+            self._cache.remove(model.name)
+        return False
 
     async def _load(self, record: ModelRecord) -> LiveModel:
         if record.id in self._quarantined:
             raise _unreadable(record, self._quarantined[record.id])
-        call = self._committer.call
         try:
-            spec = history.stored_spec(record)
-            checkpoints = await call(lambda store: store.checkpoints(record.id))
-            start = await asyncio.to_thread(history.starting_point, record, spec, checkpoints)
-            log = await call(lambda store: store.entries(record.id, after=start.version))
-            head, backlog = await asyncio.to_thread(history.replay, record, start, log)
-        except (Unreadable, BadInput, TooLarge) as error:
+            blueprint = await asyncio.to_thread(blueprint_of, record.spec)
+            reached = Reached(await asyncio.to_thread(Snapshot.initial, blueprint), Backlog())
+            if record.version:
+                reached = await recover(self._database, record.id, reached)
+        except Unreadable as error:
             logger.error("Model %s cannot be read: %s", record.name, error)
             self._quarantined[record.id] = error.detail
             raise _unreadable(record, error.detail) from error
-        return LiveModel(record, spec, head, backlog, self._committer, self._retire)
+        model = LiveModel(record, blueprint, reached, self._database, self._moved)
+        self._cache.add(model)
+        self._everyone.add(model)
+        self._loads += 1
+        return model
+
+    def _moved(self, model: LiveModel, own_rows: int | None) -> None:
+        self._cache.get(model.name)
+        if own_rows is not None:
+            self._rows_learned += own_rows
+            self._commits += 1
+
+    async def _expire(self) -> None:
+        while True:
+            await asyncio.sleep(_UPKEEP_SECONDS)
+            names: list[str] = []
+            # The store has logged its own failure, and the rows will still be due next time.
+            with suppress(BayesdError):
+                names = await self._database.call(lambda store: store.sweep(time.time()))
+            for name in names:
+                try:
+                    with suppress(BayesdError):
+                        await learn_overdue(await self.get(name))
+                except Exception:
+                    logger.exception("The expired rows of model %s were not learned", name)
+
+    async def _measure(self) -> None:
+        while True:
+            more = self._cache.measure_some(4)
+            await asyncio.sleep(0 if more else _UPKEEP_SECONDS)
 
 
 def _spec_of(record: ModelRecord) -> Spec:
     try:
-        return history.stored_spec(record)
+        return blueprint_of(record.spec).spec
     except Unreadable as error:
         raise _unreadable(record, error.detail) from error
 
@@ -108,7 +204,7 @@ def _spec_of(record: ModelRecord) -> Spec:
 def _unreadable(record: ModelRecord, cause: str) -> Unreadable:
     return Unreadable(
         f"The stored model {quote(record.name)} cannot be read: {cause.rstrip('.')}. "
-        "Restore the data directory from a backup, or delete the model."
+        "Restore the store from a backup, or delete the model."
     )
 
 

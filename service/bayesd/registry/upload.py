@@ -9,8 +9,9 @@ from bayesd.core.rows import Rows
 from bayesd.errors import BadInput, Fault
 from bayesd.registry import codec
 from bayesd.registry.compute import read_records
-from bayesd.registry.history import Change
 from bayesd.registry.live import LiveModel
+from bayesd.registry.rounds import Claim
+from bayesd.registry.snapshot import Change
 from bayesd.tables.records import Parser, Records
 from bayesd.tables.schema import Batch
 
@@ -29,12 +30,18 @@ class Progress:
     skipped: int = 0
     faults: tuple[Fault, ...] = ()
     ignored: tuple[str, ...] = ()
+    repeated: int = 0
+    """Rows whose ids had had their outcomes already."""
+
+    def less(self, repeated: int) -> "Progress":
+        return replace(self, accepted=self.accepted - repeated, repeated=self.repeated + repeated)
 
     def plus(self, records: Records, batch: Batch) -> "Progress":
         return replace(
             self,
             records=self.records + len(records),
             accepted=self.accepted + len(batch.rows),
+            repeated=self.repeated + batch.repeated,
             skipped=self.skipped + len(batch.faults),
             faults=(self.faults + batch.faults)[: limits.REPORTED_FAULTS],
             ignored=tuple(dict.fromkeys(self.ignored + batch.ignored))[: limits.REPORTED_FAULTS],
@@ -59,6 +66,8 @@ class Upload:
         self._committed = Outcome(model.head.version, model.head.rows, Progress())
         self._progress = Progress()
         self._held: list[Rows] = []
+        self._held_ids: list[str] = []
+        self._receipt: bytes | None = None
         self._hash = hashlib.sha256()
         self._hashed = 0
 
@@ -72,6 +81,7 @@ class Upload:
             return await self._consume(body)
         with self._model.holding(self._key):
             if receipt := await self._model.receipt(self._key):
+                self._receipt = receipt.progress
                 self._progress = codec.decode(receipt.progress, Progress)
                 self._committed = Outcome(receipt.version, receipt.rows, self._progress)
             return await self._consume(body)
@@ -103,28 +113,32 @@ class Upload:
         return records[len(repeated) :]
 
     async def _hold(self, records: Records) -> None:
-        self._take(records, await read_records(self._reader, records))
+        self._take(records, await self._read(records))
         self._refuse_faults(at_least=limits.REPORTED_FAULTS)
         self._model.schema.check_size(self._progress.accepted)
 
     async def _learn(self, records: Records) -> None:
-        batch = await read_records(self._reader, records)
+        batch = await self._read(records)
         fault = batch.faults[0] if batch.faults and not self._skip else None
         if fault is not None:
             # Exactly the rows before the fault stand, however the body was cut into chunks.
             records = records[: (fault.row or 0) - records.first_row]
-            batch = await read_records(self._reader, records) if records else batch
+            batch = await self._read(records) if records else batch
         if records:
             self._take(records, batch)
             await self._commit(finished=False)
         if fault is not None:
             raise BadInput.of(fault, advice=_SKIP_ADVICE)
 
+    async def _read(self, records: Records) -> Batch:
+        return await self._model.waitlist.join(await read_records(self._reader, records))
+
     def _take(self, records: Records, batch: Batch) -> None:
         self._digest(records)
         self._progress = self._progress.plus(records, batch)
         if len(batch.rows):
             self._held.append(batch.rows)
+            self._held_ids += batch.ids
 
     def _digest(self, records: Records) -> None:
         if self._key is not None:
@@ -143,10 +157,18 @@ class Upload:
     async def _commit(self, *, finished: bool) -> None:
         progress = replace(self._progress, digest=self._hash.hexdigest(), finished=finished)
         change = Change(Rows.concatenate(self._held) if self._held else None)
-        self._held = []
-        receipt = None if self._key is None else (self._key, codec.encode(progress))
-        head = await self._model.apply(change, receipt)
-        self._committed = Outcome(head.version, head.rows, progress)
+        late = self._model.waitlist.late(self._held_ids) if self._held_ids else None
+        self._held, self._held_ids = [], []
+
+        def receipt(repeated: int) -> bytes:
+            return codec.encode(progress.less(repeated))
+
+        claim = None if self._key is None else Claim(self._key, receipt, self._receipt)
+        applied = await self._model.apply(change, claim, late)
+        if claim and not finished:
+            self._receipt = receipt(applied.repeated)
+        self._progress = progress.less(applied.repeated)
+        self._committed = Outcome(applied.version, applied.rows, self._progress)
 
 
 def _other_content() -> BadInput:

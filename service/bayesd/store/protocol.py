@@ -1,4 +1,4 @@
-"""What a store must do. Calls block, and come from one thread at a time."""
+"""What a store must do. Calls block."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -23,6 +23,15 @@ class Versioned:
 
 
 @dataclass(frozen=True)
+class History:
+    """A checkpoint, if one helps, and the log after it, as they stood at one moment."""
+
+    record: ModelRecord
+    checkpoint: Versioned | None
+    entries: list[Versioned]
+
+
+@dataclass(frozen=True)
 class Receipt:
     """How far the request with this idempotency key got, and where that left the model."""
 
@@ -30,6 +39,33 @@ class Receipt:
     version: int
     rows: int
     progress: bytes
+    follows: bytes | None = None
+    """In a commit: the `progress` that must be stored now, or another attempt has got ahead."""
+
+
+@dataclass(frozen=True)
+class Waiting:
+    """A row that waits for its outcome, or has had it."""
+
+    id: str
+    request: str | None
+    """A digest, to tell a repeated request from another with the same id."""
+    data: bytes | None
+    expires: float
+    has_default: bool = False
+    """Whether it is to be learned when it expires, rather than dropped."""
+    settled: int | None = None
+    """The version at which it stopped waiting."""
+    lapsed: bool = False
+    """Whether that was because it expired."""
+
+
+@dataclass(frozen=True)
+class Settlement:
+    id: str
+    version: int
+    lapsed: bool
+    keep_until: float
 
 
 @dataclass(frozen=True)
@@ -42,19 +78,59 @@ class Commit:
     rows: int
     entries: Sequence[Versioned] = ()
     receipts: Sequence[Receipt] = ()
+    settlements: Sequence[Settlement] = ()
     checkpoint: Versioned | None = None
     sound_checkpoint: int = 0
     """With a `checkpoint`: the version of an older one that is known to be readable. That one
-    stays, with the log after it; everything else that is older goes."""
+    stays, with the log after it. What is older stays as far as the retention limits allow."""
+    undoes_after: int | None = None
+    """For a rollback: receipts of later versions go, and rows settled later wait again."""
+
+
+@dataclass(frozen=True)
+class Enlistment:
+    """Adds the rows whose ids are new; or none, if an id is there with another request."""
+
+    model_id: str
+    rows: Sequence[Waiting]
+
+
+Write = Commit | Enlistment
+
+
+@dataclass(frozen=True)
+class Verdict:
+    done: bool
+    """False, with nothing else set, if the model is gone, has moved on or is being written."""
+    overtaken_keys: tuple[str, ...] = ()
+    """Of a commit's receipts, those that do not follow what is stored."""
+    stored: tuple[Waiting, ...] = ()
+    """What stands under an enlistment's ids."""
+
+
+class Turn(Protocol):
+    """While it is open, no other process can commit to its model."""
+
+    def commit(self, commit: Commit) -> Verdict: ...
+
+    def close(self) -> None: ...
 
 
 class Store(Protocol):
     """A write is on disk when its call returns. Failures are `Unavailable` or `Unreadable`."""
 
-    def create(self, record: ModelRecord) -> ModelRecord:
-        """The model that now has this name: `record`, or one that was there before."""
+    location: str
+    """For the log, so with no password."""
+    is_shared: bool
+    """Whether other processes write to it. If not, calls must come from one thread at a time."""
+
+    def create(self, record: ModelRecord, first: Commit | None = None) -> ModelRecord:
+        """The model that now has this name: `record` after `first`, or one that was there."""
 
     def find(self, name: str) -> ModelRecord | None: ...
+
+    def heads(self, names: Sequence[str]) -> dict[str, tuple[str, int]]:
+        """The id and the version of each of these that exists."""
 
     def page(self, prefix: str, after: str, limit: int) -> list[ModelRecord]:
         """By name."""
@@ -62,16 +138,31 @@ class Store(Protocol):
     def delete(self, name: str) -> bool:
         """Whether there was such a model."""
 
-    def checkpoints(self, model_id: str) -> list[Versioned]:
-        """Newest first."""
+    def history(
+        self, model_id: str, known: int = 0, until: int | None = None, damaged: int | None = None
+    ) -> History | None:
+        """What leads from version `known` to the latest, or to the entry that reaches `until`.
 
-    def entries(self, model_id: str, after: int) -> list[Versioned]:
-        """Oldest first."""
+        Checkpoints from version `damaged` on are passed over. None if the model is gone.
+        """
 
     def receipt(self, model_id: str, key: str) -> Receipt | None: ...
 
-    def commit(self, commits: Sequence[Commit]) -> list[bool]:
-        """In one transaction. False where the model is gone or is not at the expected version."""
+    def commit(self, group: Sequence[Write], /) -> list[Verdict]:
+        """In one transaction, which waits for no other process's turn."""
+
+    def take_turn(self, model_id: str) -> Turn:
+        """Waits for it. Processes get their turns in the order that they asked."""
+
+    def waiting(self, model_id: str, ids: Sequence[str]) -> list[Waiting]: ...
+
+    def count_waiting(self, model_id: str, now: float) -> int: ...
+
+    def sweep(self, now: float) -> list[str]:
+        """Drops some rows that are due and have nothing to teach. Names models with others due."""
+
+    def overdue(self, model_id: str, now: float, limit: int) -> list[Waiting]:
+        """Rows that have expired and are to be learned, the oldest first."""
 
     def check(self) -> None:
         """Raises unless the store can take writes."""

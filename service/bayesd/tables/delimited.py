@@ -79,6 +79,7 @@ class DelimitedReader:
         if b"\0" in record:
             raise BadInput.of(Fault(_NOT_UTF8, line=line))
 
+        self._schema = self._schema.for_columns(header)
         unused = sorted(set(header) - {column.name for column in self._schema.columns})
         faults = []
         for column in self._schema.columns:

@@ -56,6 +56,8 @@ class _ObjectsReader:
         self._next_row = 1
 
     def _numbered(self, data: list[bytes], lines: list[int] | None) -> Records:
+        if data and self._next_row == 1:
+            self._schema = self._schema.for_columns(_object(data[0], Table(1), 0))
         records = Records(data, lines, self._next_row)
         self._next_row += len(data)
         return records

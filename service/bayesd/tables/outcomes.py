@@ -1,5 +1,6 @@
 """What the cells beside a row's inputs may hold: classes, counts, weights and exposures."""
 
+from contextlib import suppress
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
@@ -64,3 +65,19 @@ def _among(name: str, classes: tuple[str, ...]) -> str:
     if name not in classes:
         raise BadCell(f"{quote(name)} is not among the declared classes. {suggest(name, classes)}")
     return name
+
+
+@dataclass(frozen=True)
+class IdCells:
+    """17 and "17" are one id."""
+
+    def read(self, cell: Any, text: bool) -> str:
+        with suppress(BadCell):
+            if not isinstance(cell, bool):
+                # Unlike a level's, its digits are not a number: "1.0" is not "1".
+                name = label(cell)
+                return cell.strip() if isinstance(cell, str) else name
+        raise BadCell(
+            f"{quote(cell)} cannot be an id. Send a whole number, or text of 1 to "
+            f"{limits.LABEL_LENGTH} characters."
+        )

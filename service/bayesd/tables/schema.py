@@ -1,6 +1,7 @@
 """The columns that a model reads, and the step from raw cells to typed rows."""
 
-from collections.abc import Callable, Iterable, Sequence
+import itertools
+from collections.abc import Callable, Container, Iterable, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any, Literal
@@ -8,12 +9,13 @@ from typing import Any, Literal
 import numpy as np
 
 from bayesd import limits
-from bayesd.core.arrays import Mask, Vector
+from bayesd.core.arrays import Indices, Mask, Vector
 from bayesd.core.rows import Inputs, Rows
 from bayesd.errors import Fault, TooLarge
 from bayesd.tables.cells import BadCell, Cells, LabelCells, NumberCells
+from bayesd.tables.outcomes import IdCells
 
-Role = Literal["y", "weight", "exposure", "trials"]
+Role = Literal["y", "weight", "exposure", "trials", "id"]
 
 Check = Callable[[Rows], Iterable[tuple[str | None, Mask, str]]]
 """Finds rows that are bad though each cell is fine: the input at fault (None: the target),
@@ -30,6 +32,9 @@ class Column:
         """Whether its absence is a fault. Even an optional column must not be lost to its case."""
         folded = self.name.casefold()
         return not self.optional or any(name.strip().casefold() == folded for name in unused)
+
+
+ID = Column("id", IdCells())
 
 
 @dataclass
@@ -56,8 +61,35 @@ class Batch:
     """The good rows of a table, and one fault for each of the others, in order."""
 
     rows: Rows
-    faults: tuple[Fault, ...]
-    ignored: tuple[str, ...]
+    table: Table
+    positions: Indices
+    """Where each of `rows` stands in the table."""
+    ids: tuple[str, ...] = ()
+    """One for each row, if they came with ids."""
+    is_late: bool = False
+    """Whether they are outcomes alone, whose inputs were remembered under their ids."""
+    repeated: int = 0
+    """How many were left out, since their ids have had their outcomes."""
+
+    @property
+    def faults(self) -> tuple[Fault, ...]:
+        return tuple(fault for _, fault in sorted(self.table.faults.items()))
+
+    @property
+    def ignored(self) -> tuple[str, ...]:
+        return self.table.ignored
+
+    def refuse(self, row: int, detail: str, column: str | None) -> None:
+        self.table.refuse(int(self.positions[row]), detail, column)
+
+    def sifted(self) -> "Batch":
+        """Without the rows that have been refused."""
+        faults = self.table.faults
+        return self.select(~np.isin(self.positions, list(faults))) if faults else self
+
+    def select(self, keep: Mask) -> "Batch":
+        ids = tuple(itertools.compress(self.ids, keep.tolist()))
+        return replace(self, rows=self.rows.select(keep), positions=self.positions[keep], ids=ids)
 
 
 @dataclass(frozen=True)
@@ -68,6 +100,7 @@ class Schema:
     fields: dict[Role, Cells]
     """What may stand beside `x` in a JSON object."""
     checks: tuple[Check, ...] = ()
+    is_late: bool = False
 
     @cached_property
     def columns(self) -> tuple[Column, ...]:
@@ -82,6 +115,20 @@ class Schema:
             if role in ("exposure", "trials")
         }
         return replace(self, outcomes=sizes)
+
+    @cached_property
+    def by_id(self) -> "Schema":
+        """For outcomes whose inputs were remembered under an id, with any exposure or trials."""
+        outcomes = self.outcomes | self.without_outcomes.outcomes
+        outcomes["id"] = ID
+        return replace(self, inputs=(), outcomes=outcomes, checks=(), is_late=True)
+
+    def for_columns(self, names: Container[str]) -> "Schema":
+        """A table with ids and none of the inputs holds late outcomes."""
+        is_late = "y" in self.outcomes and ID.name in names
+        if not is_late or any(column.name == ID.name for column in self.columns):
+            return self
+        return self if any(column.name in names for column in self.inputs) else self.by_id
 
     def check_size(self, rows: int) -> None:
         most = limits.REQUEST_CELLS // (len(self.inputs) + 2)
@@ -100,6 +147,9 @@ class Schema:
         count = len(self.inputs)
         beside = dict(zip(self.outcomes, values[:, count:].T.copy(), strict=True))
         size = beside.get("exposure", beside.get("trials"))
+        # In a late outcome, a missing one is left for the remembered row to fill.
+        if size is not None and not self.is_late:
+            size = np.nan_to_num(size, nan=1.0)
         rows = Rows(
             Inputs(
                 np.ascontiguousarray(values[:, :count]),
@@ -108,21 +158,24 @@ class Schema:
                     for at in range(count)
                     if isinstance(self.inputs[at].cells, LabelCells)
                 },
-                None if size is None else np.nan_to_num(size, nan=1.0),
+                size,
             ),
             beside.get("y", np.full(table.size, np.nan)),
             beside.get("weight", np.ones(table.size)),
             tallies=dict(zip(self.outcomes, names[count:], strict=True)).get("y", ()),
         )
-        for check in self.checks:
-            for name, bad, detail in check(rows):
-                for position in np.flatnonzero(bad).tolist():
-                    table.refuse(position, detail, name or self.outcomes["y"].name)
+        ids: tuple[str, ...] = ()
+        if "id" in beside:
+            known = (*names[count + [*beside].index("id")], "")
+            ids = tuple(known[code] for code in np.nan_to_num(beside["id"], nan=-1).astype(int))
+        return self.checked(Batch(rows, table, np.arange(table.size), ids, self.is_late))
 
-        good = np.ones(table.size, dtype=np.bool_)
-        good[list(table.faults)] = False
-        faults = tuple(table.faults[position] for position in sorted(table.faults))
-        return Batch(rows.select(good), faults, table.ignored)
+    def checked(self, batch: Batch) -> Batch:
+        for check in self.checks:
+            for name, bad, detail in check(batch.rows):
+                for row in np.flatnonzero(bad).tolist():
+                    batch.refuse(row, detail, name or self.outcomes["y"].name)
+        return batch.sifted()
 
 
 def _read(column: Column, cells: Sequence[Any], table: Table) -> tuple[Vector, tuple[Any, ...]]:

@@ -5,7 +5,7 @@ from dataclasses import replace
 from typing import Any
 
 from bayesd.errors import BadInput, Fault, listing, quote, suggest
-from bayesd.tables.schema import Batch, Column, Role, Schema, Table
+from bayesd.tables.schema import ID, Batch, Column, Role, Schema, Table
 
 
 def is_many(x: Any) -> bool:
@@ -27,15 +27,18 @@ def refuse_flat_row(schema: Schema, document: Any, fields: Container[str]) -> No
 
 def read_shaped(schema: Schema, x: Any, outcomes: Mapping[Role, Any]) -> Batch:
     """`outcomes` holds the fields that were sent beside `x`: one value for each of its rows."""
+    if x is None and outcomes.keys() >= {"id", "y"}:
+        schema = schema.by_id
     names = dict.fromkeys(column.name for column in schema.inputs)
-    for role in outcomes.keys() - schema.fields.keys():
+    fields = schema.fields | {"id": ID.cells}
+    for role in outcomes.keys() - fields.keys():
         raise BadInput.of(Fault(f"this kind of model has no {role}. Leave it out.", role))
     if x is None and names:
         raise BadInput.of(Fault(f"it is missing. Send the inputs in it: {listing(names)}.", "x"))
     if x == [] and names:
         raise BadInput.of(Fault("it holds no rows. Send at least one.", "x"))
-    if x is None and isinstance(outcomes.get("y"), list) and outcomes["y"]:
-        x = [{}] * len(outcomes["y"])
+    if x is None and isinstance(first := outcomes.get("id", outcomes.get("y")), list) and first:
+        x = [{}] * len(first)
     many = is_many(x)
     rows = x if many else [{} if x is None else x]
     schema.check_size(len(rows))
@@ -46,7 +49,7 @@ def read_shaped(schema: Schema, x: Any, outcomes: Mapping[Role, Any]) -> Batch:
         *zip(*cells, strict=True),
         *(_beside(role, value, len(rows), many) for role, value in outcomes.items()),
     ]
-    columns = {role: Column(role, schema.fields[role]) for role in outcomes}
+    columns = {role: Column(role, fields[role]) for role in outcomes}
     return replace(schema, outcomes=columns).convert(table)
 
 
@@ -79,10 +82,11 @@ def _beside(role: Role, value: Any, rows: int, many: bool) -> list[Any]:
     if many and role in ("exposure", "trials") and not isinstance(value, list):
         return [value] * rows
     if many and not (isinstance(value, list) and len(value) == rows):
-        raise BadInput.of(Fault(f"x has {rows} rows, so send a list of {rows} values.", role))
+        raise BadInput.of(Fault(f"there are {rows} rows, so send a list of {rows} values.", role))
     if not many and isinstance(value, list):
         detail = (
-            "x is one row, so send one value. For many rows, make each row of x an array or object."
+            "there is one row, so send one value. For many rows, make each row of x an array or "
+            "object, or send a list of ids."
         )
         raise BadInput.of(Fault(detail, role))
     return list(value) if many else [value]

@@ -10,9 +10,12 @@ from bayesd.api.dependencies import NO_QUERY, CurrentModel, RawBody
 from bayesd.api.openapi import gives, problems, takes
 from bayesd.api.options import Options
 from bayesd.core.rows import Inputs
+from bayesd.errors import BadInput, Fault
 from bayesd.registry.compute import OPERATIONS_PER_BYTE, compute
-from bayesd.registry.history import Snapshot
+from bayesd.registry.snapshot import Snapshot
 from bayesd.spec.base import validate
+from bayesd.tables.cells import BadCell
+from bayesd.tables.outcomes import IdCells
 from bayesd.tables.schema import Schema
 
 router = APIRouter(prefix="/v1/models", tags=["Deciding"], responses=problems(404, 422, 503))
@@ -25,14 +28,25 @@ _READING_A_CELL = 20 * OPERATIONS_PER_BYTE
     "/{name}/choose",
     response_model=Chosen,
     dependencies=[NO_QUERY],
-    responses=gives(CHOSEN) | problems(408, 413, 415),
+    responses=gives(CHOSEN) | problems(408, 413, 415, 429, 507),
     openapi_extra=takes(ChooseRequest, CHOICES),
 )
 async def choose(model: CurrentModel, body: RawBody) -> Response:
     """The row to try next, among `candidates` or within `bounds`. It works from zero rows."""
-    request = validate(_REQUEST, await body.json())
-    _, answer = await _decide(model.schema, model.head, request)
+    document = await body.json()
+    name = _id_of(document.pop("id", None)) if isinstance(document, dict) else None
+    request = validate(_REQUEST, document)
+    row, answer = await _decide(model.schema, model.head, request)
+    if name is not None:
+        [answer] = await model.waitlist.remember([name], row, [document], [answer])
     return answers.respond(answer)
+
+
+def _id_of(sent: object) -> str | None:
+    try:
+        return None if sent is None else IdCells().read(sent, text=False)
+    except BadCell as error:
+        raise BadInput.of(Fault(str(error), "id")) from None
 
 
 async def _decide(

@@ -13,7 +13,7 @@ from bayesd.api.openapi import gives, problems, takes
 from bayesd.api.requests import Observation, ObserveOptions, PosteriorOptions, beside_x
 from bayesd.api.routes.questions import posterior_of
 from bayesd.errors import BayesdError, Conflict
-from bayesd.registry.history import Change
+from bayesd.registry.snapshot import Change
 from bayesd.registry.upload import Upload
 from bayesd.spec.base import validate
 from bayesd.tables.records import Records
@@ -67,7 +67,7 @@ async def observe(
 @router.post("/{name}/refit", response_model=answers.AnyPosterior)
 async def refit(model: CurrentModel, options: Annotated[PosteriorOptions, Query()]) -> Response:
     """Tune the model to all its rows now. It does this by itself as rows grow."""
-    return await posterior_of(await model.apply(Change(refit=True)), options)
+    return await posterior_of((await model.apply(Change(refit=True))).head, options)
 
 
 class _ObservationReader:

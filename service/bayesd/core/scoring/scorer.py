@@ -36,11 +36,23 @@ class Scorer:
     def blank(self) -> Scorecard:
         return Scorecard(calibration=Calibration() if self.calibrates else None)
 
+    def cost(self, rows: int, seen: int) -> float:
+        """Roughly what scoring adds to learning, in the units of `Model.cost`."""
+        is_rehearsed = rows > 4 and 16 * rows > min(seen, 2 * self.half_life)
+        return 1e7 * is_rehearsed + (1e4 if self.calibrates else 1e3) * rows
+
     @quietly
     def score(
-        self, card: Scorecard, before: Model, after: Model, rows: Rows, *, seen: int, version: int
+        self,
+        card: Scorecard,
+        before: Model,
+        after: Model,
+        rows: Rows,
+        *,
+        seen: int,
+        versions: Indices,
     ) -> Scorecard:
-        """`rows` took the model from `before`, when it had `seen` rows, to `after` at `version`."""
+        """`rows` took the model from `before`, when it had `seen` rows, to `after`."""
         numbers = np.flatnonzero(rows.weight > 0)
         if not len(numbers):
             return card
@@ -48,7 +60,10 @@ class Scorer:
         starts = rehearsal.block_starts(seen, len(rows), self._memory(rows), after.cost())
         scored = rehearsal.affordable(after, rows, starts[0])
         table = marks.blank(len(scored))
-        table[:, Mark.ROW], table[:, Mark.VERSION] = seen + 1 + numbers[scored], version
+        table[:, Mark.ROW], table[:, Mark.VERSION] = (
+            seen + 1 + numbers[scored],
+            versions[numbers[scored]],
+        )
         table[:, Mark.WEIGHT] = rows.weight[scored]
         card = replace(card, baselines=self._baselines(card.baselines, rows, scored, table))
         asked = rows.select(np.isin(np.arange(len(rows)), scored))
@@ -117,7 +132,7 @@ def _answered(prediction: Prediction) -> Mask:
 
 def _probabilities(prediction: Prediction, classes: tuple[str, ...]) -> Matrix:
     if prediction.classes is None:
-        return np.maximum(np.column_stack([1 - prediction.mean, prediction.mean]), EPSILON / 2)
+        return np.column_stack([1 - prediction.mean, prediction.mean]).clip(EPSILON / 2)
     columns, probabilities = positions(classes), np.zeros((len(prediction.mean), len(classes)))
     probabilities[:, [columns[name] for name in prediction.classes]] = np.maximum(
         prediction.mean, 1e-300

@@ -65,7 +65,8 @@ def _sums(table: Matrix) -> Matrix:
     usable = np.abs(table[:, AVERAGED]) < np.inf
     marks = np.where(usable, table[:, AVERAGED], 0.0).clip(-1e101, 1e101)
     weight = table[:, Mark.WEIGHT, None]
-    return weight * np.column_stack([marks, usable, marks[:, Mark.ERROR] ** 2])
+    sums: Matrix = weight * np.column_stack([marks, usable, marks[:, Mark.ERROR] ** 2])
+    return sums
 
 
 def _binned(table: Matrix) -> Matrix:

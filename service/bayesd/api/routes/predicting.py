@@ -1,0 +1,128 @@
+"""The route that predicts."""
+
+from typing import Annotated
+
+from fastapi import APIRouter, Query, Request, Response
+from pydantic import TypeAdapter
+
+from bayesd import limits
+from bayesd.api import answers, examples
+from bayesd.api.body import Body
+from bayesd.api.dependencies import CurrentModel, RawBody
+from bayesd.api.keys import require_write
+from bayesd.api.openapi import gives, problems, takes
+from bayesd.api.predictions import by_row
+from bayesd.api.requests import PredictOptions, Question, SampleRequest, beside_x
+from bayesd.core.rows import Inputs
+from bayesd.errors import BadInput, TooLarge
+from bayesd.registry.compute import OPERATIONS_PER_BYTE, compute, read_records
+from bayesd.registry.live import LiveModel
+from bayesd.spec.base import validate
+from bayesd.tables.records import Reader
+from bayesd.tables.schema import Batch, Schema
+from bayesd.tables.shaped import is_many, read_shaped, refuse_flat_row
+
+router = APIRouter(prefix="/v1/models", tags=["Asking"], responses=problems(404, 422, 503))
+
+WRITING_A_NUMBER = 20 * OPERATIONS_PER_BYTE
+
+_QUESTION = TypeAdapter(Question)
+_MCMC_STEPS = 1000
+
+
+@router.post(
+    "/{name}/predict",
+    response_model=answers.OnePrediction | answers.ManyPredictions,
+    responses=gives(examples.PREDICTED) | problems(408, 413, 415, 429, 507),
+    openapi_extra=takes(Question, examples.QUESTIONS, tables=examples.ASKED_TABLE),
+)
+async def predict(
+    request: Request,
+    model: CurrentModel,
+    body: RawBody,
+    options: Annotated[PredictOptions, Query()],
+) -> Response:
+    """The distribution of the next observation: a flat object for one row, a list for many."""
+    schema = model.schema.without_outcomes
+    ids: tuple[str, ...] = ()
+    if reader := await body.table_reader(schema):
+        (inputs, ignored), many = await _read_table(body, reader, schema), True
+    else:
+        document = await body.json()
+        refuse_flat_row(schema, document, Question.model_fields)
+        merged = options.model_dump() | document if isinstance(document, dict) else document
+        options = question = validate(_QUESTION, merged)
+        if question.id is not None:
+            require_write(request.scope)
+        batch = await read_x(schema, question)
+        inputs, ignored, many, ids = batch.rows.inputs, (), is_many(question.x), batch.ids
+        many |= isinstance(question.id, list)
+    _check_count(len(inputs))
+    head = model.head
+
+    def predicted() -> list[answers.Json]:
+        prediction = head.model.predict(inputs, options.method)
+        return by_row(prediction, options, head.scorecard.calibration)
+
+    def answer(version: int, rows: list[answers.Json]) -> Response:
+        if not many:
+            return answers.respond({"version": version, **rows[0]})
+        warnings = answers.notices(answers.about_ignored(ignored))
+        return answers.respond({"version": version, "predictions": rows, "warnings": warnings})
+
+    writing = WRITING_A_NUMBER * len(inputs) * (12 + len(options.quantiles))
+    sampling = head.model.cost() * _MCMC_STEPS if options.method == "mcmc" else 0
+    cost = head.model.cost(inputs) + sampling + writing
+    if not ids:
+        return await compute(cost, lambda: answer(head.version, predicted()))
+    fresh = [{"version": head.version, **row} for row in await compute(cost, predicted)]
+    first = await _remember(model, ids, inputs, options, fresh)
+    version = min(row.pop("version") for row in first)
+    return await compute(writing, lambda: answer(version, first))
+
+
+async def _remember(
+    model: LiveModel,
+    ids: tuple[str, ...],
+    inputs: Inputs,
+    options: PredictOptions,
+    rows: list[answers.Json],
+) -> list[answers.Json]:
+    asked = options.model_dump(include=set(PredictOptions.model_fields))
+    records = inputs.records([column.name for column in model.schema.inputs])
+    requests = [(asked, *row) for row in zip(records, inputs.sizes.tolist(), strict=True)]
+    return await model.waitlist.remember(ids, inputs, requests, rows)
+
+
+async def read_x(schema: Schema, request: Question | SampleRequest) -> Batch:
+    x, sizes = request.x, beside_x(request)
+    cells = len(schema.inputs) * len(x) if is_many(x) else 0
+    return _whole(await compute(WRITING_A_NUMBER * cells, lambda: read_shaped(schema, x, sizes)))
+
+
+async def _read_table(body: Body, reader: Reader, schema: Schema) -> tuple[Inputs, tuple[str, ...]]:
+    """Its rows, and the columns that were ignored."""
+    parts, count = [], 0
+    ignored: dict[str, None] = {}
+    async for records in body.records(reader):
+        count += len(records)
+        _check_count(count)
+        schema.check_size(count)
+        for piece in records.pieces(len(schema.columns)):
+            batch = await read_records(reader, piece)
+            parts.append(_whole(batch).rows.inputs)
+            ignored.update(dict.fromkeys(batch.ignored))
+    if not parts:
+        raise BadInput("The body holds no rows. Send at least one.")
+    return Inputs.concatenate(parts), tuple(ignored)
+
+
+def _whole(batch: Batch) -> Batch:
+    if batch.faults:
+        raise BadInput.of(*batch.faults)
+    return batch
+
+
+def _check_count(rows: int) -> None:
+    if rows > limits.PREDICTED_ROWS:
+        raise TooLarge(f"One request predicts at most {limits.PREDICTED_ROWS} rows. Split it.")

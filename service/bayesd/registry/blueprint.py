@@ -1,0 +1,36 @@
+"""All that follows from a spec alone. Models with the same spec share it."""
+
+import json
+from weakref import WeakValueDictionary
+
+from bayesd.core.model import Model
+from bayesd.errors import BadInput, Unreadable
+from bayesd.registry.footprint import footprint
+from bayesd.spec import Spec, parse_spec
+from bayesd.spec.scoring import scorer_of
+
+_SMALL_PRIOR_BYTES = 2**16
+
+
+class Blueprint:
+    def __init__(self, spec: Spec) -> None:
+        self.spec, self.schema, self.scorer = spec, spec.row_schema(), scorer_of(spec)
+        self._prior: Model | None = None
+
+    def prior(self) -> Model:
+        prior = self._prior or self.spec.build()
+        if self._prior is None and footprint(prior) <= _SMALL_PRIOR_BYTES:
+            self._prior = prior
+        return prior
+
+
+_in_use: WeakValueDictionary[str, Blueprint] = WeakValueDictionary()
+
+
+def blueprint_of(stored_spec: str) -> Blueprint:
+    if (known := _in_use.get(stored_spec)) is None:
+        try:
+            known = _in_use[stored_spec] = Blueprint(parse_spec(json.loads(stored_spec)))
+        except (ValueError, BadInput) as error:
+            raise Unreadable(f"its spec is not one that this bayesd knows: {error}") from error
+    return known

@@ -1,0 +1,124 @@
+"""The store, off the event loop, with group commit."""
+
+import asyncio
+from collections.abc import AsyncIterator, Awaitable, Callable
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import asynccontextmanager
+from typing import Generic, TypeVar
+
+from bayesd.errors import DiskFull, Unavailable
+from bayesd.registry.compute import spawn
+from bayesd.store.protocol import Commit, Store, Verdict, Write
+
+T = TypeVar("T")
+Item = TypeVar("Item")
+
+# Each of these may hold a connection to a shared store.
+_READERS = 4
+_TURNS = 4
+
+
+class _Batcher(Generic[Item, T]):
+    """Items that arrive during one call share the next."""
+
+    def __init__(self, call: Callable[[list[Item]], Awaitable[list[T | Exception]]]) -> None:
+        self._call = call
+        self._waiting: list[tuple[Item, asyncio.Future[T]]] = []
+        self._task: asyncio.Task[None] | None = None
+
+    def submit(self, item: Item) -> asyncio.Future[T]:
+        done: asyncio.Future[T] = asyncio.get_running_loop().create_future()
+        self._waiting.append((item, done))
+        if self._task is None:
+            self._task = spawn(self._flush())
+        return done
+
+    async def _flush(self) -> None:
+        while self._waiting:
+            group, self._waiting = self._waiting, []
+            try:
+                results = await self._call([item for item, _ in group])
+            except Exception as error:
+                results = [error] * len(group)
+            for (_, done), result in zip(group, results, strict=True):
+                settle(done, result)
+        self._task = None
+
+
+def settle(done: asyncio.Future[T], outcome: T | Exception) -> None:
+    if done.cancelled():
+        return
+    if isinstance(outcome, Exception):
+        done.set_exception(outcome)
+    else:
+        done.set_result(outcome)
+
+
+class Database:
+    def __init__(self, store: Store) -> None:
+        self.is_shared = store.is_shared
+        self._store = store
+        self._writer = self._readers = self._turn_takers = ThreadPoolExecutor(1, "store")
+        if store.is_shared:
+            self._readers = ThreadPoolExecutor(_READERS, "store-reader")
+            self._turn_takers = ThreadPoolExecutor(_TURNS, "store-turn")
+        self._turns = asyncio.Semaphore(_TURNS)
+        self._writes = _Batcher(self._write)
+        self._heads = _Batcher(self._read_heads)
+
+    async def call(self, function: Callable[[Store], T]) -> T:
+        return await _run(self._readers, lambda: function(self._store))
+
+    async def commit(self, write: Write) -> Verdict:
+        """Writes that arrive during one sync to disk share the next, whatever their models."""
+        return await self._writes.submit(write)
+
+    async def head(self, name: str) -> tuple[str, int] | None:
+        """The model's id and version, as of some moment after this call."""
+        return await self._heads.submit(name)
+
+    @asynccontextmanager
+    async def turn(self, model_id: str) -> AsyncIterator[Callable[[Commit], Awaitable[Verdict]]]:
+        """Keeps other processes from the model until the block ends, or commits once."""
+        async with self._turns:
+            turn = await _run(self._turn_takers, lambda: self._store.take_turn(model_id))
+            try:
+                yield lambda commit: _run(self._turn_takers, lambda: turn.commit(commit))
+            finally:
+                await _run(self._turn_takers, turn.close)
+
+    async def close(self) -> None:
+        for threads in {self._readers, self._turn_takers, self._writer}:
+            await asyncio.to_thread(threads.shutdown)
+        self._store.close()
+
+    async def _read_heads(self, names: list[str]) -> list[tuple[str, int] | Exception | None]:
+        heads = await self.call(lambda store: store.heads([*{*names}]))
+        return [heads.get(name) for name in names]
+
+    async def _write(self, group: list[Write]) -> list[Verdict | Exception]:
+        try:
+            return [*await _run(self._writer, lambda: self._store.commit(group))]
+        except Exception as error:
+            if len(group) == 1:
+                raise
+            return await self._write_apart(group, error)
+
+    async def _write_apart(self, group: list[Write], error: Exception) -> list[Verdict | Exception]:
+        """One of them may be the cause, such as a large one on a nearly full disk."""
+        results: list[Verdict | Exception] = []
+        for write in group:
+            try:
+                [verdict] = await self._write([write])
+            except Exception as own:
+                if isinstance(own, Unavailable) and not isinstance(own, DiskFull):
+                    return results + [own] * (len(group) - len(results))
+                verdict = own
+            # The group may have landed though its answer was lost. To be told that the model has
+            # moved on would then make the writer learn the same rows again.
+            results.append(error if verdict == Verdict(False) else verdict)
+        return results
+
+
+def _run(threads: ThreadPoolExecutor, function: Callable[[], T]) -> Awaitable[T]:
+    return asyncio.get_running_loop().run_in_executor(threads, function)

@@ -1,0 +1,205 @@
+"""The shared store: any number of processes on one PostgreSQL database."""
+
+import logging
+import select
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import ExitStack, contextmanager, suppress
+from typing import Any
+
+import psycopg
+from psycopg.conninfo import conninfo_to_dict, make_conninfo
+from psycopg.pq import TransactionStatus
+
+from bayesd.errors import CannotStart, DiskFull, Unavailable
+from bayesd.store import writes
+from bayesd.store.protocol import Commit, Turn, Verdict
+from bayesd.store.session import migrations_after
+from bayesd.store.sql import SqlStore
+
+logger = logging.getLogger(__name__)
+
+Connection = psycopg.Connection[tuple[Any, ...]]
+
+# Without these, a database whose machine is lost would hold a request for a quarter of an hour.
+_DEFAULTS: dict[str, Any] = {
+    "application_name": "bayesd",
+    "connect_timeout": 5,
+    "keepalives_idle": 10,
+    "keepalives_interval": 5,
+    "keepalives_count": 3,
+    "tcp_user_timeout": 25_000,
+}
+_MIGRATION_LOCK = int.from_bytes(b"bayesd")
+# The database ends the transaction of a replica that is lost, so that the others can write.
+_COMMIT_SECONDS = 15
+_TURN_SECONDS = 300
+_DURABLY = (
+    "SELECT set_config('synchronous_commit', 'on', true) "
+    "WHERE current_setting('synchronous_commit') = 'off'"
+)
+
+
+class _Session:
+    among = "= ANY(?)"
+    unless_locked = "FOR NO KEY UPDATE SKIP LOCKED"
+
+    def __init__(self, connection: Connection) -> None:
+        self._connection = connection
+
+    def listed(self, values: Sequence[str]) -> object:
+        return list(values)
+
+    def run(self, statement: str, *parameters: object) -> list[Any]:
+        cursor = self._connection.execute(
+            statement.replace("?", "%s"), parameters or None, binary=bool(parameters)
+        )
+        return cursor.fetchall() if cursor.description else []
+
+    def run_each(self, statement: str, parameters: Iterable[Sequence[object]]) -> None:
+        self._connection.cursor().executemany(statement.replace("?", "%s"), parameters)
+
+    def begin(self, patience: int) -> None:
+        self.run(
+            "BEGIN ISOLATION LEVEL READ COMMITTED; "
+            f"SET LOCAL idle_in_transaction_session_timeout = '{patience}s'; {_DURABLY}"
+        )
+
+
+class PostgresStore(SqlStore):
+    """It keeps idle connections itself, since a pool waits and backs off while the database is
+    down. This fails at once, and works again with the first request after it is back."""
+
+    is_shared = True
+
+    def __init__(self, url: str) -> None:
+        try:
+            given = conninfo_to_dict(url)
+        except psycopg.Error:
+            # The parser's message would quote the password.
+            raise CannotStart(
+                "--database is not a PostgreSQL URL. Write it like "
+                "postgresql://user:password@host:5432/name."
+            ) from None
+        self._address = make_conninfo("", **_DEFAULTS | given)
+        self._idle: list[Connection] = []
+        self._is_down = False
+        try:
+            with self._connect() as connection:
+                self.location = f"{connection.info.host}, database {connection.info.dbname}"
+                self._migrate(_Session(connection))
+        except psycopg.Error as error:
+            raise CannotStart(
+                f"The database cannot be used: {_first_line(error)}. Check --database, and that it "
+                "names an empty database, or bayesd's own, where this user may create tables."
+            ) from None
+
+    def close(self) -> None:
+        while self._idle:
+            self._idle.pop().close()
+
+    def check(self) -> None:
+        if self._read("SHOW transaction_read_only") != [("off",)]:
+            raise Unavailable("The database is read-only. Point --database at the primary.")
+
+    def take_turn(self, model_id: str) -> Turn:
+        with ExitStack() as opened:
+            session = opened.enter_context(self._session())
+            session.begin(_TURN_SECONDS)
+            session.run("SELECT 1 FROM models WHERE id = ? FOR NO KEY UPDATE", model_id)
+            return _Turn(session, opened.pop_all())
+
+    def _migrate(self, session: _Session) -> None:
+        session.begin(_COMMIT_SECONDS)
+        session.run("SELECT pg_advisory_xact_lock(?)", _MIGRATION_LOCK)
+        if session.run("SELECT to_regclass('bayesd_migrations')") == [(None,)]:
+            session.run("CREATE TABLE bayesd_migrations (number INTEGER PRIMARY KEY)")
+        [(applied,)] = session.run("SELECT count(*) FROM bayesd_migrations")
+        for number, script in migrations_after(applied, "postgres", self.location):
+            session.run(script)
+            session.run("INSERT INTO bayesd_migrations VALUES (?)", number)
+        session.run("COMMIT")
+
+    @contextmanager
+    def _reading(self, *, snapshot: bool = False) -> Iterator[_Session]:
+        with self._session() as session:
+            if snapshot:
+                session.run("BEGIN ISOLATION LEVEL REPEATABLE READ READ ONLY")
+            yield session
+
+    @contextmanager
+    def _writing(self) -> Iterator[_Session]:
+        with self._session() as session:
+            session.begin(_COMMIT_SECONDS)
+            yield session
+            session.run("COMMIT")
+
+    @contextmanager
+    def _session(self) -> Iterator[_Session]:
+        """Rolls back what its user did not commit."""
+        try:
+            connection = self._borrow()
+            try:
+                yield _Session(connection)
+            finally:
+                self._give_back(connection)
+        except psycopg.Error as error:
+            if not self._is_down:
+                logger.error("The database failed: %s", _first_line(error))
+            self._is_down = True
+            raise _explain(error) from error
+        self._is_down = False
+
+    def _borrow(self) -> Connection:
+        with suppress(IndexError):
+            while _has_hung_up(connection := self._idle.pop()):
+                connection.close()
+            return connection
+        return self._connect()
+
+    def _give_back(self, connection: Connection) -> None:
+        with suppress(psycopg.Error):
+            connection.rollback()
+        if connection.info.transaction_status == TransactionStatus.IDLE:
+            self._idle.append(connection)
+        else:
+            connection.close()
+
+    def _connect(self) -> Connection:
+        # With nothing prepared and no session state, it works through PgBouncer too.
+        return psycopg.connect(self._address, autocommit=True, prepare_threshold=None)
+
+
+class _Turn:
+    def __init__(self, session: _Session, opened: ExitStack) -> None:
+        self._session, self._opened = session, opened
+
+    def commit(self, commit: Commit) -> Verdict:
+        with self._opened:
+            verdict = writes.apply(self._session, commit)
+            self._session.run("COMMIT")
+        return verdict
+
+    def close(self) -> None:
+        self._opened.close()
+
+
+def _has_hung_up(connection: Connection) -> bool:
+    """An idle connection has nothing to read, unless the server has said goodbye."""
+    poll = select.poll()
+    poll.register(connection.fileno(), select.POLLIN)
+    return bool(poll.poll(0))
+
+
+def _first_line(error: psycopg.Error) -> str:
+    return str(error).partition("\n")[0].rstrip(".")
+
+
+def _explain(error: psycopg.Error) -> Unavailable:
+    if isinstance(error, psycopg.errors.DiskFull):
+        return DiskFull(
+            "The database's disk is full, so nothing was changed. Retry when there is room."
+        )
+    return Unavailable(
+        "The database did not answer; the server's log has the cause. Retry with the same "
+        "Idempotency-Key."
+    )

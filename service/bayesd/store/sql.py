@@ -1,0 +1,136 @@
+"""The store, written once in the SQL that both databases speak."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Sequence
+from contextlib import AbstractContextManager
+from dataclasses import astuple, replace
+from typing import Any
+
+from bayesd.store import writes
+from bayesd.store.protocol import (
+    Commit,
+    History,
+    ModelRecord,
+    Receipt,
+    Verdict,
+    Versioned,
+    Waiting,
+    Write,
+)
+from bayesd.store.session import Session
+
+_MODELS = "SELECT id, name, spec, version, rows FROM models"
+_NEVER = 2**62
+_SWEPT_AT_ONCE = 20_000
+
+
+class SqlStore(ABC):
+    @abstractmethod
+    def _reading(self, *, snapshot: bool = False) -> AbstractContextManager[Session]:
+        """With `snapshot`, all its queries see one moment."""
+
+    @abstractmethod
+    def _writing(self) -> AbstractContextManager[Session]:
+        """One transaction, on disk once the block ends."""
+
+    def _read(self, query: str, *parameters: object) -> list[Any]:
+        with self._reading() as session:
+            return session.run(query, *parameters)
+
+    def create(self, record: ModelRecord, first: Commit | None = None) -> ModelRecord:
+        # It goes round again only if another process takes the name between the two steps.
+        while not (existing := self.find(record.name)):
+            with self._writing() as session:
+                if not session.run(
+                    "INSERT INTO models VALUES (?, ?, ?, ?, ?) ON CONFLICT DO NOTHING RETURNING id",
+                    *astuple(record),
+                ):
+                    continue
+                if first is None:
+                    return record
+                writes.apply(session, first)
+                return replace(record, version=first.version, rows=first.rows)
+        return existing
+
+    def find(self, name: str) -> ModelRecord | None:
+        found = self._read(f"{_MODELS} WHERE name = ?", name)
+        return ModelRecord(*found[0]) if found else None
+
+    def heads(self, names: Sequence[str]) -> dict[str, tuple[str, int]]:
+        with self._reading() as session:
+            query = f"SELECT name, id, version FROM models WHERE name {session.among}"
+            found = session.run(query, session.listed(names))
+        return {name: (model_id, version) for name, model_id, version in found}
+
+    def page(self, prefix: str, after: str, limit: int) -> list[ModelRecord]:
+        # Names are ASCII, so DEL sorts after every character in them. PostgreSQL refuses NUL.
+        prefix, after = prefix.replace("\0", "\1"), after.replace("\0", "\1")
+        query = f"{_MODELS} WHERE name >= ? AND name < ? AND name > ? ORDER BY name LIMIT ?"
+        return [
+            ModelRecord(*row) for row in self._read(query, prefix, prefix + "\x7f", after, limit)
+        ]
+
+    def delete(self, name: str) -> bool:
+        with self._writing() as session:
+            return bool(session.run("DELETE FROM models WHERE name = ? RETURNING id", name))
+
+    def history(
+        self, model_id: str, known: int = 0, until: int | None = None, damaged: int | None = None
+    ) -> History | None:
+        between = "WHERE model = ? AND version > ? AND version <= ? ORDER BY version"
+        with self._reading(snapshot=True) as session:
+            if not (found := session.run(f"{_MODELS} WHERE id = ?", model_id)):
+                return None
+            record = ModelRecord(*found[0])
+            last = record.version if until is None else until
+            newest = min(last, (damaged or _NEVER) - 1)
+            query = f"SELECT version, data FROM checkpoints {between} DESC LIMIT 1"
+            found = session.run(query, model_id, known, newest)
+            checkpoint = Versioned(*found[0]) if found else None
+            start = checkpoint.version if checkpoint else known
+            if start < last < record.version:
+                query = "SELECT min(version) FROM log WHERE model = ? AND version >= ?"
+                last = session.run(query, model_id, last)[0][0] or last
+            log = session.run(f"SELECT version, data FROM log {between}", model_id, start, last)
+        return History(record, checkpoint, [Versioned(*row) for row in log])
+
+    def receipt(self, model_id: str, key: str) -> Receipt | None:
+        query = "SELECT key, version, rows, progress FROM receipts WHERE model = ? AND key = ?"
+        found = self._read(query, model_id, key)
+        return Receipt(*found[0]) if found else None
+
+    def commit(self, group: Sequence[Write], /) -> list[Verdict]:
+        with self._writing() as session:
+            return [writes.apply(session, write) for write in group]
+
+    def waiting(self, model_id: str, ids: Sequence[str]) -> list[Waiting]:
+        with self._reading() as session:
+            return writes.waiting(session, model_id, ids)
+
+    def count_waiting(self, model_id: str, now: float) -> int:
+        query = "SELECT count(*) FROM waiting WHERE model = ? AND settled IS NULL AND due > ?"
+        return int(self._read(query, model_id, now)[0][0])
+
+    def sweep(self, now: float) -> list[str]:
+        # An idle server asks this all day, so it must cost one look at an index.
+        [(soonest,)] = self._read("SELECT min(due) FROM waiting")
+        if soonest is None or soonest > now:
+            return []
+        to_learn = "has_default AND settled IS NULL"
+        with self._writing() as session:
+            session.run(
+                "DELETE FROM waiting WHERE (model, id) IN (SELECT model, id FROM waiting WHERE "
+                f"due <= ? AND NOT ({to_learn}) LIMIT {_SWEPT_AT_ONCE} {session.unless_locked})",
+                now,
+            )
+        models = f"SELECT model FROM waiting WHERE due <= ? AND {to_learn}"
+        return [
+            name for (name,) in self._read(f"SELECT name FROM models WHERE id IN ({models})", now)
+        ]
+
+    def overdue(self, model_id: str, now: float, limit: int) -> list[Waiting]:
+        query = (
+            f"{writes.WAITING} WHERE model = ? AND settled IS NULL AND due <= ? AND has_default "
+            "ORDER BY due, id LIMIT ?"
+        )
+        return [Waiting(*row) for row in self._read(query, model_id, now, limit)]

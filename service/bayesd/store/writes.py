@@ -1,0 +1,117 @@
+"""Commits and enlistments as SQL, inside a transaction that the caller holds."""
+
+import time
+from collections.abc import Sequence
+
+from bayesd import limits
+from bayesd.store.protocol import Commit, Enlistment, Verdict, Versioned, Waiting, Write
+from bayesd.store.session import Session
+
+WAITING = "SELECT id, request, data, expires, has_default, settled, lapsed FROM waiting"
+
+
+def apply(session: Session, write: Write) -> Verdict:
+    return _commit(session, write) if isinstance(write, Commit) else _enlist(session, write)
+
+
+def waiting(session: Session, model: str, ids: Sequence[str]) -> list[Waiting]:
+    query = f"{WAITING} WHERE model = ? AND id {session.among}"
+    return [Waiting(*row) for row in session.run(query, model, session.listed(ids))]
+
+
+def _commit(session: Session, commit: Commit) -> Verdict:
+    model, now = commit.model_id, time.time()
+    head = session.run(f"SELECT version FROM models WHERE id = ? {session.unless_locked}", model)
+    if head != [(commit.expected_version,)]:
+        return Verdict(False)
+    if commit.receipts and (overtaken := _overtaken(session, commit)):
+        return Verdict(False, overtaken)
+    session.run(
+        "UPDATE models SET version = ?, rows = ? WHERE id = ?", commit.version, commit.rows, model
+    )
+    for entry in commit.entries:
+        session.run("INSERT INTO log VALUES (?, ?, ?)", model, entry.version, entry.data)
+    if commit.undoes_after is not None:
+        _undo(session, model, commit.undoes_after)
+    if commit.receipts:
+        session.run_each(
+            "INSERT INTO receipts VALUES (?, ?, ?, ?, ?, ?) ON CONFLICT (model, key) DO UPDATE SET "
+            "version = excluded.version, rows = excluded.rows, progress = excluded.progress, "
+            "written = excluded.written",
+            ((model, r.key, r.version, r.rows, r.progress, now) for r in commit.receipts),
+        )
+    if commit.settlements:
+        session.run_each(
+            "INSERT INTO waiting VALUES (?, ?, NULL, NULL, ?, FALSE, ?, ?, ?) "
+            "ON CONFLICT (model, id) DO UPDATE SET "
+            "settled = excluded.settled, lapsed = excluded.lapsed, due = excluded.due",
+            ((model, s.id, now, s.version, s.lapsed, s.keep_until) for s in commit.settlements),
+        )
+    if commit.checkpoint:
+        _add_checkpoint(session, model, commit.checkpoint, commit.sound_checkpoint, now)
+        _trim(session, model, commit.sound_checkpoint, now)
+    return Verdict(True)
+
+
+def _overtaken(session: Session, commit: Commit) -> tuple[str, ...]:
+    query = f"SELECT key, progress FROM receipts WHERE model = ? AND key {session.among}"
+    keys = session.listed([receipt.key for receipt in commit.receipts])
+    stored = dict(session.run(query, commit.model_id, keys))
+    return tuple(each.key for each in commit.receipts if stored.get(each.key) != each.follows)
+
+
+def _undo(session: Session, model: str, version: int) -> None:
+    session.run("DELETE FROM receipts WHERE model = ? AND version > ?", model, version)
+    later = "WHERE model = ? AND settled > ?"
+    session.run(f"DELETE FROM waiting {later} AND data IS NULL", model, version)
+    session.run(
+        f"UPDATE waiting SET settled = NULL, lapsed = FALSE, due = expires {later}", model, version
+    )
+
+
+def _add_checkpoint(
+    session: Session, model: str, checkpoint: Versioned, sound: int, now: float
+) -> None:
+    since = "WHERE model = ? AND version > ?"
+    # Any that is newer than the sound one has been found damaged.
+    session.run(f"DELETE FROM checkpoints {since}", model, sound)
+    [(logged,)] = session.run(f"SELECT sum(length(data)) FROM log {since}", model, sound)
+    session.run(
+        "INSERT INTO checkpoints (model, version, span, written, data) VALUES (?, ?, ?, ?, ?)",
+        *(model, checkpoint.version, len(checkpoint.data) + (logged or 0), now, checkpoint.data),
+    )
+
+
+def _trim(session: Session, model: str, sound: int, now: float) -> None:
+    """Drops what lies before the newest checkpoint whose past is too large or too old to keep."""
+    session.run(
+        "DELETE FROM receipts WHERE model = ? AND written < ?", model, now - limits.RECEIPT_SECONDS
+    )
+    query = "SELECT version, span, written FROM checkpoints WHERE model = ? ORDER BY version DESC"
+    size = 0
+    for version, span, written in session.run(query, model):
+        size += span
+        is_beyond = size > limits.RETAINED_BYTES or written < now - limits.RETAINED_SECONDS
+        if is_beyond and version <= sound:
+            session.run("DELETE FROM checkpoints WHERE model = ? AND version < ?", model, version)
+            session.run("DELETE FROM log WHERE model = ? AND version <= ?", model, version)
+            return
+
+
+def _enlist(session: Session, enlistment: Enlistment) -> Verdict:
+    model, rows = enlistment.model_id, enlistment.rows
+    if not session.run("SELECT 1 FROM models WHERE id = ?", model):
+        return Verdict(False)
+    # Inserting first settles a race: the loser waits for the winner, and then reads its row.
+    session.run("SAVEPOINT enlistment")
+    session.run_each(
+        "INSERT INTO waiting VALUES (?, ?, ?, ?, ?, ?, NULL, FALSE, ?) ON CONFLICT DO NOTHING",
+        ((model, w.id, w.request, w.data, w.expires, w.has_default, w.expires) for w in rows),
+    )
+    stored = waiting(session, model, [row.id for row in rows])
+    requests = {row.id: row.request for row in rows}
+    agrees = all(requests[row.id] == row.request for row in stored)
+    if not agrees:
+        session.run("ROLLBACK TO enlistment")
+    session.run("RELEASE enlistment")
+    return Verdict(agrees, stored=tuple(stored))
