@@ -8,6 +8,8 @@ import numpy as np
 
 from bayesd.core.model import Model
 from bayesd.core.rows import Rows
+from bayesd.core.scoring.scorecard import Scorecard
+from bayesd.core.scoring.scorer import Scorer
 from bayesd.registry.snapshot import Snapshot
 from bayesd.spec import Spec, parse_spec
 from bayesd.tables.shaped import read_shaped
@@ -43,7 +45,10 @@ def stopwatch(kind: str, groups: int) -> Callable[[], list[float]]:
         1e6 * seconds(one_by_one) / SINGLE_ROWS,
         1e6 * seconds(lambda: [model.predict(row.inputs) for row in singles]) / SINGLE_ROWS,
         1e6 * seconds(lambda: model.learn(bulk)) / BULK_ROWS,
-        1e3 * seconds(lambda: Snapshot(model.learn(singles[0]), 1, 1).checkpoint()),
+        1e3
+        * seconds(
+            lambda: Snapshot(model.learn(singles[0]), 1, 1, Scorer(), Scorecard()).checkpoint()
+        ),
         1e3 * seconds(model.summarise),
     ]
 

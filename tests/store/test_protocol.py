@@ -155,14 +155,19 @@ def test_a_receipt_that_another_attempt_has_moved_refuses_its_commit(store):
 
 @pytest.mark.parametrize(
     ("limit", "value", "oldest"),
-    [("RETAINED_BYTES", 10**6, 0), ("RETAINED_BYTES", 70, 2), ("RETAINED_BYTES", 1, 4), ("RETAINED_SECONDS", -60.0, 4)],
-)  # fmt: skip
+    [
+        ("RETAINED_BYTES", 10**6, 0),
+        ("RETAINED_BYTES", 80, 2),
+        ("RETAINED_BYTES", 1, 4),
+        ("RETAINED_SECONDS", -60.0, 4),
+    ],
+)
 def test_history_is_kept_by_size_and_age_but_always_back_to_the_sound_checkpoint(
     store, monkeypatch, limit, value, oldest
 ):
     store.commit([whole_step(B, 1)])
     monkeypatch.setattr(limits, limit, value)
-    for version in range(1, 6):  # Each adds 25 bytes.
+    for version in range(1, 6):  # Each adds about 25 bytes.
         store.commit(
             [step(A, version, checkpoint=checkpoint(version), sound_checkpoint=version - 1)]
         )
