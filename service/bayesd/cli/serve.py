@@ -1,0 +1,119 @@
+"""The operator's commands: `serve`, `backup` and `restore`."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Annotated, Any, NoReturn
+
+import typer
+
+from bayesd.errors import BayesdError, CannotStart
+
+
+def add_commands(app: typer.Typer) -> None:
+    for command in (serve, backup, restore):
+        app.command()(command)
+
+
+def _option(*flags: str, help: str, default: str | bool = False) -> Any:
+    return typer.Option(*flags, help=help, show_default=default)
+
+
+def serve(
+    host: Annotated[str | None, _option(help="Address to listen on.", default="127.0.0.1")] = None,
+    port: Annotated[int | None, _option(help="Port; 0 picks a free one.", default="8000")] = None,
+    data: Annotated[
+        Path | None, _option(help="Where models are kept.", default="./bayesd-data")
+    ] = None,
+    database: Annotated[
+        str | None, _option(help="A PostgreSQL URL, to keep models there and not in --data.")
+    ] = None,
+    workers: Annotated[int | None, _option(help="Processes; SQLite allows 1.", default="1")] = None,
+    read_keys_file: Annotated[Path | None, _option(help="Keys that may ask, one a line.")] = None,
+    write_keys_file: Annotated[Path | None, _option(help="Keys that may also teach.")] = None,
+    admin_keys_file: Annotated[Path | None, _option(help="Keys that may do anything.")] = None,
+    no_auth: Annotated[
+        bool | None, _option("--no-auth", help="Allow a host beyond loopback without keys.")
+    ] = None,
+    allowed_hosts: Annotated[
+        str | None, _option(help="Names to answer to besides localhost, comma-separated.")
+    ] = None,
+    allowed_origins: Annotated[
+        str | None, _option(help="Other sites whose pages may call, comma-separated.")
+    ] = None,
+    access_log: Annotated[bool | None, _option("--access-log", help="Log every request.")] = None,
+    log_format: Annotated[
+        str | None, _option(help="json, text, or auto: text on a terminal.", default="auto")
+    ] = None,
+) -> None:
+    """Run the server. Each flag is also an environment variable: BAYESD_PORT and so on.
+
+    Keys can also be given, comma-separated, in BAYESD_READ_KEYS, BAYESD_WRITE_KEYS and
+    BAYESD_ADMIN_KEYS.
+    """
+    from pydantic import ValidationError
+
+    from bayesd.settings import Settings
+
+    flags: dict[str, Any] = {
+        "host": host,
+        "port": port,
+        "data": data,
+        "database": database,
+        "workers": workers,
+        "read_keys_file": read_keys_file,
+        "write_keys_file": write_keys_file,
+        "admin_keys_file": admin_keys_file,
+        "no_auth": no_auth,
+        "allowed_hosts": allowed_hosts,
+        "allowed_origins": allowed_origins,
+        "access_log": access_log,
+        "log_format": log_format,
+    }
+    try:
+        settings = Settings(**{name: value for name, value in flags.items() if value is not None})
+        settings.check_safe()
+
+        from bayesd.api.server import run
+
+        run(settings)
+    except ValidationError as error:
+        first = error.errors()[0]
+        name = str(first["loc"][0])
+        setting = f"--{name.replace('_', '-')} or BAYESD_{name.upper()}"
+        value = "not valid" if "keys" in name else repr(first["input"])
+        _refuse(f"{setting} is {value}. {first['msg'].removeprefix('Value error, ')}.")
+    except CannotStart as error:
+        _refuse(error.detail)
+
+
+DataDirectory = Annotated[Path, typer.Option(envvar="BAYESD_DATA", help="Where models are kept.")]
+
+
+def backup(file: Path, data: DataDirectory = Path("bayesd-data")) -> None:
+    """Copy a SQLite store to one new file. Its server may go on running."""
+    from bayesd.store.backup import back_up
+
+    with _reporting("back up"):
+        typer.echo(f"Backed up to {file}. Models: {back_up(data, file)}")
+
+
+def restore(file: Path, data: DataDirectory = Path("bayesd-data")) -> None:
+    """Make a new SQLite store from a backup."""
+    from bayesd.store import backup
+
+    with _reporting("restore"):
+        typer.echo(f"Restored to {data}. Models: {backup.restore(file, data)}")
+
+
+@contextmanager
+def _reporting(action: str) -> Iterator[None]:
+    try:
+        yield
+    except BayesdError as error:
+        _refuse(error.detail, action)
+
+
+def _refuse(reason: str, action: str = "start") -> NoReturn:
+    typer.echo(f"bayesd cannot {action}: {reason}", err=True)
+    raise typer.Exit(2)
