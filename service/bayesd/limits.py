@@ -1,4 +1,84 @@
-"""How much one request or one model may take."""
+"""How much one request, one model or the server may take.
+
+Read a limit as `limits.NAME` when it is needed: `bayesd serve` sets those that have a `Limit`.
+Such a limit decides only what is admitted. It must never shape a model's numbers.
+"""
+
+import sys
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from contextvars import ContextVar
+from dataclasses import dataclass
+from inspect import get_annotations
+from typing import Annotated, Literal, cast
+
+_MIB = 2**20
+_WEEK = 7 * 86_400.0
+
+
+@dataclass(frozen=True)
+class Limit:
+    """What makes a number an environment variable, and a flag of `bayesd serve`."""
+
+    setting: str
+    about: str
+    least: float = 1
+    most: float = 2**53
+
+    @property
+    def variable(self) -> str:
+        return f"BAYESD_{self.setting.upper()}"
+
+    @property
+    def flag(self) -> str:
+        return f"--{self.setting.replace('_', '-')}"
+
+    @property
+    def unit(self) -> Literal["bytes", "seconds", "count"]:
+        if self.setting.endswith("_bytes"):
+            return "bytes"
+        return "seconds" if self.setting.endswith("_seconds") else "count"
+
+
+# One request.
+BODY_BYTES: Annotated[int, Limit("max_body_bytes", "A body that is not a stream.")] = 64 * _MIB
+RECORD_BYTES: Annotated[int, Limit("max_line_bytes", "One row of a table.", most=2**30)] = _MIB
+NESTING: Annotated[int, Limit("max_nesting", "Depth of JSON.", least=8, most=200)] = 64
+REQUEST_CELLS: Annotated[int, Limit("max_request_cells", "Cells in one request.")] = 30_000_000
+PREDICTED_ROWS: Annotated[int, Limit("max_predicted_rows", "Rows in one predict.")] = 200_000
+DRAWN_VALUES: Annotated[int, Limit("max_draws", "Numbers drawn for one answer.")] = 5_000_000
+CANDIDATES: Annotated[int, Limit("max_candidates", "Candidates in one choose.")] = 20_000
+IMPORT_BYTES: Annotated[int, Limit("max_import_bytes", "An imported file.")] = 512 * _MIB
+
+# One model.
+TERMS: Annotated[int, Limit("max_terms", "A model's weights, and its inputs.")] = 2_500
+LEVELS: Annotated[int, Limit("max_levels", "Levels of one category.")] = 10_000
+CLASSES: Annotated[int, Limit("max_classes", "Classes of softmax or Dirichlet.", least=2)] = 500
+GROUPS: Annotated[int, Limit("max_groups", "Groups of a conjugate model.")] = 1_000_000
+GROUP_CELLS: Annotated[int, Limit("max_group_cells", "Groups times classes.")] = 10_000_000
+GP_BUDGET: Annotated[int, Limit("max_budget", "A Gaussian process's budget.", least=2)] = 5_000
+GP_CLASSES: Annotated[int, Limit("max_gp_classes", "Classes of a GP.", least=2, most=500)] = 50
+PENDING_ROWS: Annotated[int, Limit("max_pending_rows", "Rows awaiting outcomes.")] = 1_000_000
+QUEUED_BYTES: Annotated[int, Limit("max_queued_bytes", "Held for one model.")] = 512 * _MIB
+
+# One server process.
+SERVER_QUEUED_BYTES: Annotated[int, Limit("max_server_queued_bytes", "Held for all.")] = 2**30
+STREAMS: Annotated[int, Limit("max_streams", "Streams open at once.")] = 1_000
+IDLE_SECONDS: Annotated[float, Limit("max_idle_seconds", "A body's silence.", least=0.01)] = 300.0
+
+# What is kept.
+CACHE_BYTES: Annotated[int, Limit("cache_bytes", "Models kept in memory.", least=0)] = 512 * _MIB
+RETAINED_BYTES: Annotated[int, Limit("retained_bytes", "History per model.", least=0)] = 64 * _MIB
+RETAINED_SECONDS: Annotated[float, Limit("retained_seconds", "Age of history.", least=0)] = _WEEK
+RECEIPT_SECONDS: Annotated[float, Limit("receipt_seconds", "Age of retry keys.")] = _WEEK
+
+SETTABLE = {
+    name: cast(Limit, hint.__metadata__[0])
+    for name, hint in get_annotations(sys.modules[__name__]).items()
+}
+DEFAULTS = {name: globals()[name] for name in SETTABLE}
+
+# The rest are fixed.
 
 LARGEST_NUMBER = 1e100
 """Squares and weighted sums of such numbers still fit in a double."""
@@ -6,32 +86,47 @@ LARGEST_NUMBER = 1e100
 LARGEST_COUNT = 2**53
 """Beyond it, a double cannot hold every whole number."""
 
-TERMS = 2_500
-CLASSES = 500
-GROUPS = 1_000_000
-GROUP_CELLS = 10_000_000
-"""Groups times classes, in a Dirichlet model."""
+ANSWER_CELLS = 5_000_000
+"""Rows times classes, in a conjugate model's prediction."""
 
-GP_BUDGET = 5_000
-GP_CLASSES = 50
 GP_HYPERPARAMETERS = 500
 TEXT_LENGTH = 4_096
 WINDOW_ROWS = 5_000_000
-WINDOW_CELLS = 25_000_000
-BODY_BYTES = 64 * 2**20
-RECORD_BYTES = 2**20
 LABEL_LENGTH = 256
-REQUEST_CELLS = 30_000_000
-PREDICTED_ROWS = 200_000
-DRAWN_VALUES = 5_000_000
-QUEUED_BYTES = 512 * 2**20
 REPORTED_FAULTS = 100
-IDLE_SECONDS = 300.0
-RECEIPT_SECONDS = 7 * 86_400.0
-RETAINED_BYTES = 64 * 2**20
-RETAINED_SECONDS = 7 * 86_400.0
-PENDING_ROWS = 1_000_000
-IMPORT_BYTES = 512 * 2**20
-CACHE_BYTES = 512 * 2**20
-CANDIDATES = 20_000
 BOUNDED_INPUTS = 100
+
+_waived = ContextVar("waived", default=False)
+
+
+def apply(values: Mapping[str, float]) -> None:
+    globals().update(values)
+
+
+@contextmanager
+def waived() -> Iterator[None]:
+    """For what was admitted before, perhaps by a server with higher limits."""
+    token = _waived.set(True)
+    try:
+        yield
+    finally:
+        _waived.reset(token)
+
+
+def passes(name: str, size: float, before: float = 0) -> bool:
+    """Whether a model may not grow to `size`. One that is past the limit may stay as it is."""
+    return size > globals()[name] and size > before and not _waived.get()
+
+
+def stated(name: str) -> str:
+    """For a message: the limit, and the setting that raises it."""
+    return f"{spelt(name, globals()[name])} ({SETTABLE[name].variable})"
+
+
+def spelt(name: str, value: float) -> str:
+    unit = SETTABLE[name].unit
+    if unit == "bytes":
+        for suffix, size in (("GiB", 2**30), ("MiB", _MIB), ("KiB", 2**10)):
+            if value and value % size == 0:
+                return f"{value // size} {suffix}"
+    return f"{value:.16g}" if unit == "count" else f"{value:.16g} {unit}"

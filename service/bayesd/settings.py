@@ -6,6 +6,8 @@ Keys have no flag, since any user of the machine can see a command line.
 import ipaddress
 import os
 import re
+from collections.abc import Mapping
+from fractions import Fraction
 from functools import cached_property
 from pathlib import Path
 from typing import Annotated, Literal
@@ -13,7 +15,8 @@ from typing import Annotated, Literal
 from pydantic import BeforeValidator, Field, SecretStr, field_validator
 from pydantic_settings import BaseSettings, NoDecode, SettingsConfigDict
 
-from bayesd.errors import CannotStart, quote
+from bayesd import limits
+from bayesd.errors import CannotStart, nearest, quote
 
 LogFormat = Literal["auto", "json", "text"]
 
@@ -21,6 +24,14 @@ _ROLES = ("read", "write", "admin")
 _KEY = re.compile(r"[!-~]+")
 _HOST = r"(?:[a-z0-9_-]+(?:\.[a-z0-9_-]+)*|\[[0-9a-f:.]+\])"
 _ORIGIN = re.compile(rf"[a-z][a-z0-9+.-]*://{_HOST}(?::\d+)?|null|\*")
+_AMOUNT = re.compile(r"(\d[\d_]{0,30}(?:\.\d{1,30})?) ?([a-z]*)")
+_BYTES = {"": 1, "b": 1, "kb": 10**3, "mb": 10**6, "gb": 10**9, "tb": 10**12}
+_BYTES |= {"kib": 2**10, "mib": 2**20, "gib": 2**30, "tib": 2**40}
+_UNITS = {
+    "count": ("a whole number, like 5000", {"": 1}),
+    "bytes": ("a size, like 65536, 500MB or 64MiB", _BYTES),
+    "seconds": ("a time, like 90, 15m, 6h or 7d", {"": 1, "s": 1, "m": 60, "h": 3600, "d": 86_400}),
+}
 
 
 def _split(value: object) -> object:
@@ -147,6 +158,37 @@ def _parse_keys(text: str, place: str) -> list[SecretStr]:
                 f"{number}. Separate keys by commas or lines."
             )
     return list(map(SecretStr, keys))
+
+
+def read_limits(flags: Mapping[str, str | None]) -> dict[str, float]:
+    """The limits that are set, by their names in `limits`. A flag overrides its variable."""
+    variables = [limit.variable for limit in limits.SETTABLE.values()]
+    for variable in os.environ:
+        if variable.startswith("BAYESD_MAX_") and variable not in variables:
+            match = nearest(variable, variables)
+            mend = f"Did you mean {match}?" if match else "See bayesd serve --help."
+            raise CannotStart(f"{variable} is not a limit. {mend}")
+    return {
+        name: _parse_limit(limit, text)
+        for name, limit in limits.SETTABLE.items()
+        if (text := flags.get(limit.setting) or os.environ.get(limit.variable))
+    }
+
+
+def _parse_limit(limit: limits.Limit, text: str) -> float:
+    refusal = f"{limit.flag} or {limit.variable} is {text!r}."
+    form, units = _UNITS[limit.unit]
+    found = _AMOUNT.fullmatch(text.strip().lower())
+    if not found or found[2] not in units:
+        raise CannotStart(f"{refusal} Write {form}.")
+    value = Fraction(found[1].replace("_", "")) * units[found[2]]
+    if limit.unit == "count" and value.denominator != 1:
+        raise CannotStart(f"{refusal} Write {form}.")
+    if value > limit.most:
+        raise CannotStart(f"{refusal} It must be at most {limit.most}.")
+    if float(value) < limit.least:
+        raise CannotStart(f"{refusal} It must be at least {limit.least}.")
+    return float(value) if limit.unit == "seconds" else int(value)
 
 
 def is_loopback(host: str) -> bool:

@@ -12,6 +12,7 @@ from starlette.requests import ClientDisconnect
 from bayesd import limits
 from bayesd.errors import BadInput, Fault, Stalled, TooLarge, Unavailable, UnsupportedFormat
 from bayesd.registry.compute import OPERATIONS_PER_BYTE, compute
+from bayesd.registry.intake import UNCOUNTED_BYTES, intake
 from bayesd.tables.delimited import DelimitedReader
 from bayesd.tables.json_records import ArrayReader, BrokenJson, NdjsonReader, parse_json
 from bayesd.tables.records import Reader, Records
@@ -55,7 +56,7 @@ class Deadlines:
         except TimeoutError:
             if self._stop == math.inf:
                 raise Stalled(
-                    f"Nothing arrived for {limits.IDLE_SECONDS:g} seconds. To keep a quiet stream "
+                    f"Nothing arrived for {limits.stated('IDLE_SECONDS')}. To keep a quiet stream "
                     "open, send a blank line now and then."
                 ) from None
         finally:
@@ -70,6 +71,7 @@ class Body:
         self._deadlines: Deadlines = request.app.state.deadlines
         self._start: bytes | None = None
         self._size = 0
+        self._model: str = request.path_params.get("name", "")
         if (encoding := self._headers.get("content-encoding", "identity")) != "identity":
             raise UnsupportedFormat(
                 f"Content-Encoding {encoding} is not read. Send it uncompressed."
@@ -88,13 +90,17 @@ class Body:
 
     async def records(self, reader: Reader, *, endless: bool = False) -> AsyncIterator[Records]:
         """As they arrive. If the connection drops, an unfinished record is never given."""
-        if not endless:
+        if endless:
+            intake.open_stream(self._model)
+        else:
             self._check_size()
         chunk = await self._beginning()
         if not chunk.strip():
             raise BadInput("The body is empty. Send the rows in it.")
         while chunk:
             yield reader.split(chunk, last=False)
+            if endless:
+                intake.let_go(self._model)
             chunk = await self._next(endless=endless)
         yield reader.split(b"", last=True)
 
@@ -105,15 +111,16 @@ class Body:
             chunks.append(await self._next())
         return b"".join(chunks)
 
-    async def file(self, most: int) -> bytes:
+    async def file(self) -> bytes:
         """As it was sent, whatever it holds."""
         chunks: list[bytes] = []
-        while max(self._size, int(self._headers.get("content-length", 0))) <= most:
+        declared = int(self._headers.get("content-length", 0))
+        while max(self._size, declared) <= limits.IMPORT_BYTES:
             if not (chunk := await self._next(endless=True)):
                 return b"".join(chunks)
             chunks.append(chunk)
         raise TooLarge(
-            f"The file is larger than {most} bytes. Raise BAYESD_MAX_IMPORT_BYTES on the server."
+            f"The file is larger than {limits.stated('IMPORT_BYTES')}. Raise that on the server."
         )
 
     async def json(self) -> Any:
@@ -124,9 +131,11 @@ class Body:
         """Up to the first byte that means something, without a byte-order mark."""
         if self._start is None:
             chunks, visible = [], b""
-            while codecs.BOM_UTF8.startswith(visible) and (chunk := await self._next()):
+            while codecs.BOM_UTF8.startswith(visible) and (chunk := await self._next(endless=True)):
                 chunks.append(chunk)
                 visible += chunk.strip()
+                if not visible and self._size > limits.BODY_BYTES:
+                    raise _too_large()
             start = b"".join(chunks)
             if start.startswith(_ARCHIVES):
                 raise UnsupportedFormat(
@@ -140,11 +149,15 @@ class Body:
         self._size += len(chunk)
         if not endless and self._size > limits.BODY_BYTES:
             raise _too_large()
+        if chunk and self._size > UNCOUNTED_BYTES:
+            intake.hold(self._model, len(chunk))
         return chunk
 
     def _check_size(self) -> None:
-        if int(self._headers.get("content-length", 0)) > limits.BODY_BYTES:
+        if (declared := int(self._headers.get("content-length", 0))) > limits.BODY_BYTES:
             raise _too_large()
+        if declared > UNCOUNTED_BYTES:
+            intake.check_room(self._model, declared - self._size)
 
 
 def parse_body(data: bytes) -> Any:
@@ -161,6 +174,6 @@ def parse_body(data: bytes) -> Any:
 
 def _too_large() -> TooLarge:
     return TooLarge(
-        f"The body is larger than {limits.BODY_BYTES // 2**20} MiB. Split it, or send a table to "
+        f"The body is larger than {limits.stated('BODY_BYTES')}. Split it, or send a table to "
         "observe with stream=true."
     )

@@ -86,7 +86,8 @@ def _candidate_rows(candidates: Any, shared: Json, names: list[str]) -> list[Jso
         raise _refusal("the list is empty. Send at least one row to choose among.", "candidates")
     most = min(limits.CANDIDATES, limits.REQUEST_CELLS // (len(names) + 2))
     if len(candidates) > most:
-        detail = f"{len(candidates)} are too many. Send a shortlist of at most {most}."
+        limit = limits.stated("CANDIDATES" if most == limits.CANDIDATES else "REQUEST_CELLS")
+        detail = f"{len(candidates)} pass the limit of {limit}. Send a shortlist of at most {most}."
         fault = Fault(detail, "candidates")
         raise TooLarge(str(fault), [fault])
     free = [name for name in names if name not in shared]

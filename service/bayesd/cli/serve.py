@@ -1,12 +1,14 @@
 """The operator's commands: `serve`, `backup` and `restore`."""
 
-from collections.abc import Iterator
+import inspect
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Annotated, Any, NoReturn
 
 import typer
 
+from bayesd import limits
 from bayesd.errors import BayesdError, CannotStart
 
 
@@ -19,6 +21,25 @@ def _option(*flags: str, help: str, default: str | bool = False) -> Any:
     return typer.Option(*flags, help=help, show_default=default)
 
 
+def _with_limit_flags(command: Callable[..., None]) -> Callable[..., None]:
+    """Typer reads a signature, so each limit takes the place of `**limit_flags` in it."""
+    signature = inspect.signature(command)
+    *parameters, _ = signature.parameters.values()
+    for name, limit in limits.SETTABLE.items():
+        option = typer.Option(
+            limit.flag,
+            help=limit.about,
+            metavar=limit.unit.upper(),
+            show_default=limits.spelt(name, limits.DEFAULTS[name]),
+            rich_help_panel="Limits",
+        )
+        kind, hint = inspect.Parameter.KEYWORD_ONLY, Annotated[str | None, option]
+        parameters.append(inspect.Parameter(limit.setting, kind, default=None, annotation=hint))
+    command.__dict__["__signature__"] = signature.replace(parameters=parameters)
+    return command
+
+
+@_with_limit_flags
 def serve(
     host: Annotated[str | None, _option(help="Address to listen on.", default="127.0.0.1")] = None,
     port: Annotated[int | None, _option(help="Port; 0 picks a free one.", default="8000")] = None,
@@ -45,6 +66,7 @@ def serve(
     log_format: Annotated[
         str | None, _option(help="json, text, or auto: text on a terminal.", default="auto")
     ] = None,
+    **limit_flags: str | None,
 ) -> None:
     """Run the server. Each flag is also an environment variable: BAYESD_PORT and so on.
 
@@ -53,7 +75,7 @@ def serve(
     """
     from pydantic import ValidationError
 
-    from bayesd.settings import Settings
+    from bayesd.settings import Settings, read_limits
 
     flags: dict[str, Any] = {
         "host": host,
@@ -73,6 +95,7 @@ def serve(
     try:
         settings = Settings(**{name: value for name, value in flags.items() if value is not None})
         settings.check_safe()
+        limits.apply(read_limits(limit_flags))
 
         from bayesd.api.server import run
 

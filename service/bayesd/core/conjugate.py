@@ -116,12 +116,13 @@ class ConjugateModel:
             log_constant=step.decay * self.log_constant,
             clock=step.clock,
         )
-        return model._including(step.rows) if step.rows else model
+        return model._including(step.rows, self.family.width) if step.rows else model
 
-    def _including(self, counted: Rows) -> "ConjugateModel":
+    def _including(self, counted: Rows, old_width: int) -> "ConjugateModel":
         family, (keys, group) = self.family, self._grouped(counted.inputs)
-        _check_size(len(keys), family)
-        before, _ = self.table.read(keys, self._width)
+        self._check_growth(len(keys), old_width)
+        before, known = self.table.read(keys, self._width)
+        self._check_growth(len(self.table) + len(keys) - int(known.sum()), old_width)
         stamps = []
         if self.forgetting is not None:
             stamps = [np.full(len(keys), self.clock.now or 0.0)]
@@ -135,7 +136,6 @@ class ConjugateModel:
                 "These rows overflow the model's arithmetic. Rescale the target or the weights."
             )
         table = self.table.written(keys, after)
-        _check_size(len(table), family)
         return replace(self, table=table, log_constant=log_constant)
 
     def refit(self, *, quick: bool = False) -> "ConjugateModel":
@@ -146,7 +146,7 @@ class ConjugateModel:
     @quietly
     def predict(self, inputs: Inputs, method: Method = "laplace") -> Prediction:
         """The posterior is exact, so `mcmc` has nothing to add to `laplace`."""
-        self._check_answer(len(inputs), "The rows of x")
+        self._check_answer(len(inputs), "The rows of x", limits.ANSWER_CELLS)
         _, statistics, group, new = self._looked_up(inputs)
         answer = self.family.plug_in if method == "map" else self.family.predict
         prediction = answer(statistics[group], inputs.sizes)
@@ -162,6 +162,8 @@ class ConjugateModel:
         self._check_answer(
             count * len(self.table if at is None else at),
             "n times the groups" if at is None else "n times the rows of x",
+            limits.DRAWN_VALUES,
+            f", since the limit is {limits.stated('DRAWN_VALUES')} numbers",
         )
         if self.family.classes == ():
             raise Unanswerable("No class has been seen. Observe a row, or declare the classes.")
@@ -276,18 +278,22 @@ class ConjugateModel:
             return list(values.tolist())
         return [dict(zip(classes, row, strict=True)) for row in values.tolist()]
 
-    def _check_answer(self, size: int, what: str) -> None:
-        most = limits.DRAWN_VALUES // max(1, len(self.family.classes or ()))
+    def _check_answer(self, size: int, what: str, numbers: int, why: str = "") -> None:
+        most = numbers // max(1, len(self.family.classes or ()))
         if size > most:
-            raise TooLarge(f"{what} can be at most {most} for this model. Ask for fewer.")
+            raise TooLarge(f"{what} can be at most {most} for this model{why}. Ask for fewer.")
 
-
-def _check_size(groups: int, family: Family) -> None:
-    most = min(limits.GROUPS, limits.GROUP_CELLS // family.width)
-    if groups > most:
+    def _check_growth(self, groups: int, old_width: int) -> None:
+        had, width = len(self.table), self.family.width
+        if limits.passes("GROUPS", groups, had):
+            limit = f"{limits.stated('GROUPS')} groups"
+        elif self.family.classes and limits.passes("GROUP_CELLS", groups * width, had * old_width):
+            limit = f"{limits.stated('GROUP_CELLS')} groups times classes"
+        else:
+            return
         raise TooLarge(
-            f"With these rows the model would pass its limit of {most} groups. Merge rare levels, "
-            "leave out an input, or split the groups among several models."
+            f"With these rows the model would pass its limit of {limit}. Merge rare levels, leave "
+            "out an input that is an id, or split the groups among several models."
         )
 
 

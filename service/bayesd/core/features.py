@@ -158,19 +158,25 @@ class Features:
         return self.with_levels({i: self._categories[i].levels + new[i] for i in new})
 
     def grown(self, inputs: Inputs) -> "Features":
-        """The same, within the limit on terms."""
+        """The same, within the limits on levels and terms."""
         grown = self.extended(inputs)
-        if grown.size > limits.TERMS:
-            growing = (grown._categories[i] for i in self.new_levels(inputs))
-            widest = max(growing, key=lambda category: len(category.levels))
-            fault = Fault(
-                f"its {len(widest.levels)} levels would give the model {grown.size} terms, and the "
-                f"limit is {limits.TERMS}. Group the rare levels, or if {quote(widest.name)} is an "
-                "id, leave it out of the inputs.",
-                field=widest.name,
-            )
-            raise TooLarge(str(fault), [fault])
-        return grown
+        if grown is self:
+            return self
+        growing = (grown._categories[i] for i in self.new_levels(inputs))
+        widest = max(growing, key=lambda category: len(category.levels))
+        if limits.passes("LEVELS", len(widest.levels)):
+            cause = f"and the limit is {limits.stated('LEVELS')}"
+        elif limits.passes("TERMS", grown.size, self.size):
+            cause = f"the model {grown.size} terms, and the limit is {limits.stated('TERMS')}"
+        else:
+            return grown
+        fault = Fault(
+            f"this category has used up its levels: it would have {len(widest.levels)}, {cause}. "
+            f"Group the rare levels, or if {quote(widest.name)} is an id, leave it out of the "
+            "inputs.",
+            field=widest.name,
+        )
+        raise TooLarge(str(fault), [fault])
 
     def pooling_new_levels(self, inputs: Inputs) -> Inputs:
         """New levels all have the same prior, so for rows taken one by one a single one will do."""

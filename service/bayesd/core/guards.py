@@ -19,5 +19,5 @@ def check_draws(
     if max(count * weights, design, count * rows * classes) > limits.DRAWN_VALUES:
         raise TooLarge(
             f"Drawing {count} times from {weights} weights at {rows} rows would take more than "
-            f"{limits.DRAWN_VALUES} numbers. Ask for fewer draws or rows."
+            f"{limits.stated('DRAWN_VALUES')} numbers. Ask for fewer draws or rows."
         )

@@ -3,6 +3,7 @@
 import json
 from weakref import WeakValueDictionary
 
+from bayesd import limits
 from bayesd.core.model import Model
 from bayesd.errors import BadInput, Unreadable
 from bayesd.registry.footprint import footprint
@@ -30,7 +31,8 @@ _in_use: WeakValueDictionary[str, Blueprint] = WeakValueDictionary()
 def blueprint_of(stored_spec: str) -> Blueprint:
     if (known := _in_use.get(stored_spec)) is None:
         try:
-            known = _in_use[stored_spec] = Blueprint(parse_spec(json.loads(stored_spec)))
+            with limits.waived():
+                known = _in_use[stored_spec] = Blueprint(parse_spec(json.loads(stored_spec)))
         except (ValueError, BadInput) as error:
             raise Unreadable(f"its spec is not one that this bayesd knows: {error}") from error
     return known

@@ -6,6 +6,7 @@ import time
 from dataclasses import dataclass, replace
 from functools import partial
 
+from bayesd import limits
 from bayesd.core.rows import Rows
 from bayesd.errors import BadInput, Gone, NotFound, TooLarge, Unreadable
 from bayesd.registry import codec
@@ -80,6 +81,7 @@ async def recover(
     raise NotFound("The model was deleted during this request.")
 
 
+@limits.waived()
 def _replay(history: History, known: Reached, until: int | None) -> Reached:
     head, backlog, checkpoint = known.head, known.backlog, history.checkpoint
     if checkpoint is not None:

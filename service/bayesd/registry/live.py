@@ -8,11 +8,12 @@ from collections.abc import Awaitable, Callable, Iterator
 from contextlib import contextmanager
 
 from bayesd import limits
-from bayesd.errors import BadInput, BayesdError, Busy, Conflict, Fault, quote
+from bayesd.errors import BadInput, BayesdError, Conflict, Fault, quote
 from bayesd.registry.blueprint import Blueprint
 from bayesd.registry.compute import compute, spawn
 from bayesd.registry.database import Database, settle
 from bayesd.registry.history import Backlog, Reached, recover
+from bayesd.registry.intake import full
 from bayesd.registry.refitter import Refitted, Refitter
 from bayesd.registry.rounds import Applied, Claim, Job, Late, Round
 from bayesd.registry.snapshot import Change, Snapshot
@@ -56,7 +57,7 @@ class LiveModel:
         """Where this change left the model, once it is durable."""
         size = 8 * change.rows.cells if change.rows else 0
         if self._queued_bytes and self._queued_bytes + size > limits.QUEUED_BYTES:
-            raise Busy("Too many rows are waiting to be written to this model. Retry in a moment.")
+            raise full("this model", "QUEUED_BYTES")
         if claim:
             self._keys_unwritten.add(claim.key)
         self._queued_bytes += size

@@ -5,6 +5,7 @@ import logging
 from collections.abc import Awaitable, Callable
 from dataclasses import dataclass, field
 
+from bayesd import limits
 from bayesd.core.model import Model
 from bayesd.core.rows import Rows
 from bayesd.errors import BayesdError
@@ -20,6 +21,7 @@ class Refitted:
     """The rows committed since the refit began. The list grows until the writer takes it."""
     is_abandoned: bool = False
 
+    @limits.waived()
     def caught_up(self) -> Model:
         return self.model.learn(Rows.concatenate(self.missed)) if self.missed else self.model
 

@@ -9,6 +9,7 @@ from bayesd.core.rows import Rows
 from bayesd.errors import BadInput, Fault
 from bayesd.registry import codec
 from bayesd.registry.compute import read_records
+from bayesd.registry.intake import UNCOUNTED_BYTES, intake
 from bayesd.registry.live import LiveModel
 from bayesd.registry.rounds import Claim
 from bayesd.registry.snapshot import Change
@@ -113,7 +114,11 @@ class Upload:
         return records[len(repeated) :]
 
     async def _hold(self, records: Records) -> None:
-        self._take(records, await self._read(records))
+        batch = await self._read(records)
+        # Short rows can stand for many cells, so the body's size does not bound theirs.
+        if (size := 8 * batch.rows.cells) > UNCOUNTED_BYTES:
+            intake.hold(self._model.name, size)
+        self._take(records, batch)
         self._refuse_faults(at_least=limits.REPORTED_FAULTS)
         self._model.schema.check_size(self._progress.accepted)
 

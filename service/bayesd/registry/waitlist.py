@@ -127,7 +127,7 @@ class Waitlist:
             if room < len(ids) and max(room, 0) < len(ids) - len(await self._find(ids)):
                 raise Busy(
                     f"{count} rows are waiting for their outcomes, and the limit is "
-                    f"{limits.PENDING_ROWS}. Send the outcomes, or let some expire."
+                    f"{limits.stated('PENDING_ROWS')}. Send the outcomes, or let some expire."
                 )
             self._room = min(room, _UNCOUNTED_ROWS)
         self._room -= len(ids)

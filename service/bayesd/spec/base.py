@@ -106,6 +106,20 @@ def one_of(field: str, *names: str) -> BeforeValidator:
     return BeforeValidator(check)
 
 
+def at_most(limit: str) -> BeforeValidator:
+    """Bounds a list by a settable limit, before its items are looked at."""
+
+    def check(value: Any) -> Any:
+        if isinstance(value, list | tuple | dict) and limits.passes(limit, len(value)):
+            raise invalid(
+                f"the list is too long: it has {len(value)} items, and the limit is "
+                f"{limits.stated(limit)}. Use fewer."
+            )
+        return value
+
+    return BeforeValidator(check)
+
+
 def number_or_list(value: Any) -> str:
     return "list" if isinstance(value, list | tuple) else "number"
 

@@ -5,7 +5,6 @@ from typing import Annotated, Literal
 
 from pydantic import AfterValidator, Field, Tag
 
-from bayesd import limits
 from bayesd.core import bases
 from bayesd.spec.base import (
     Document,
@@ -13,6 +12,7 @@ from bayesd.spec.base import (
     Name,
     Number,
     Positive,
+    at_most,
     branch_on,
     invalid,
     one_of,
@@ -61,7 +61,7 @@ class RadialBasis(Document):
 
     type: Literal["radial"]
     input: Name
-    centers: Annotated[tuple[Number, ...], Field(min_length=1, max_length=limits.TERMS)]
+    centers: Annotated[tuple[Number, ...], Field(min_length=1), at_most("TERMS")]
     width: Positive
 
     def build(self, intercept: bool) -> bases.Basis:

@@ -9,7 +9,7 @@ from bayesd import limits
 from bayesd.core.glm import GlmModel
 from bayesd.core.likelihoods import Bernoulli, Categorical, Likelihood, Poisson
 from bayesd.core.model import Model
-from bayesd.spec.base import Integer, Name, invalid
+from bayesd.spec.base import Integer, Name, at_most, invalid
 from bayesd.spec.inputs import Distinct, Level, level_name
 from bayesd.spec.priors import RelativePrior, build_prior
 from bayesd.spec.regression import RegressionSpec
@@ -65,7 +65,7 @@ class LogisticSpec(_GlmSpec):
         return {"y": BinaryCells(tuple(map(level_name, self.classes)) if self.classes else None)}
 
 
-Classes = Annotated[tuple[Level, ...], Field(min_length=2, max_length=limits.CLASSES), Distinct]
+Classes = Annotated[tuple[Level, ...], Field(min_length=2), Distinct, at_most("CLASSES")]
 
 
 class SoftmaxSpec(_GlmSpec):
@@ -77,10 +77,11 @@ class SoftmaxSpec(_GlmSpec):
 
     @model_validator(mode="after")
     def _within_the_limit(self) -> Self:
-        if (weights := max(2, len(self.classes or ())) * self.features().size) > limits.TERMS:
+        weights = max(2, len(self.classes or ())) * self.features().size
+        if limits.passes("TERMS", weights):
             raise invalid(
                 f"each class has its own weights, which makes {weights}, and the limit is "
-                f"{limits.TERMS}. Use fewer classes or terms.",
+                f"{limits.stated('TERMS')}. Use fewer classes or terms.",
                 "classes",
             )
         return self

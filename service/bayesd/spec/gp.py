@@ -14,7 +14,7 @@ from bayesd.core.gp.tuning import Tuner
 from bayesd.core.likelihoods import Bernoulli, Categorical, Likelihood, Poisson
 from bayesd.core.model import Model
 from bayesd.errors import quote
-from bayesd.spec.base import Document, Integer, Name, Number, branch, invalid, tag
+from bayesd.spec.base import Document, Integer, Name, Number, at_most, branch, invalid, tag
 from bayesd.spec.glm import AnyLabel
 from bayesd.spec.inputs import CategoryInput, Input, TextInput, TimestampInput, level_name
 from bayesd.spec.kernels import (
@@ -54,11 +54,11 @@ class GpSpec(ModelSpec):
         Annotated[Literal["auto"], Tag(tag("word"))] | Annotated[GpNoise, Tag(tag("std"))],
         branch(lambda value: "word" if isinstance(value, str) else "std", '"auto" or an object'),
     ] = "auto"
-    budget: Annotated[Integer, Field(ge=2, le=limits.GP_BUDGET)] = 2000
+    budget: Annotated[Integer, Field(ge=2)] = 2000
     """The most points that the posterior keeps. Up to this many rows, it is exact."""
-    classes: (
-        Annotated[tuple[AnyLabel, ...], Field(min_length=2, max_length=limits.GP_CLASSES)] | None
-    ) = None
+    classes: Annotated[tuple[AnyLabel, ...], Field(min_length=2), at_most("GP_CLASSES")] | None = (
+        None
+    )
     """As for kinds `logistic` and `softmax`."""
     exposure: Name | None = None
     """For `poisson`: the table column that holds each row's exposure, if any."""
@@ -118,6 +118,9 @@ class GpSpec(ModelSpec):
 
     @model_validator(mode="after")
     def _fits_together(self) -> Self:
+        if limits.passes("GP_BUDGET", self.budget):
+            detail = f"{self.budget} points pass the limit of {limits.stated('GP_BUDGET')}."
+            raise invalid(f"{detail} Give a budget of at most {limits.GP_BUDGET}.", "budget")
         if not self.inputs:
             raise invalid("a Gaussian process needs at least one. Name its inputs.", "inputs")
         for each in self.inputs:

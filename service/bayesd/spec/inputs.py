@@ -6,11 +6,10 @@ from zoneinfo import ZoneInfo, ZoneInfoNotFoundError
 
 from pydantic import AfterValidator, BeforeValidator, Field, Tag, model_validator
 
-from bayesd import limits
 from bayesd.core import bases
 from bayesd.core.encoders import Category, Encoder, Numeric
 from bayesd.errors import quote, suggest
-from bayesd.spec.base import Document, Flag, Integer, Name, branch_on, invalid, one_of, tag
+from bayesd.spec.base import Document, Flag, Integer, Name, at_most, branch_on, invalid, one_of, tag
 from bayesd.tables.cells import (
     BadCell,
     BooleanCells,
@@ -93,7 +92,7 @@ class CategoryInput(_Input):
 
     type: Literal["category"]
     levels: (
-        Annotated[tuple[Level, ...], Field(min_length=1, max_length=limits.TERMS), Distinct] | None
+        Annotated[tuple[Level, ...], Field(min_length=1), Distinct, at_most("LEVELS")] | None
     ) = None
     """The only levels allowed. Without it, levels are added as they appear."""
     reference: Level | None = None
@@ -197,7 +196,7 @@ _TypeName = Literal["number", "boolean", "category", "timestamp", "text"]
 
 InputList = Annotated[
     tuple[Input, ...],
-    Field(max_length=limits.TERMS),
+    at_most("TERMS"),
     BeforeValidator(
         _as_list,
         json_schema_input_type=list[Name | Input] | dict[str, _TypeName | dict[str, Any]],

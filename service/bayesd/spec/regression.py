@@ -1,13 +1,15 @@
 """What the specs of all models over weights share: an intercept, a basis and a prior."""
 
+from itertools import accumulate
 from typing import Annotated, Self
 
-from pydantic import Field, model_validator
+from pydantic import model_validator
 
 from bayesd import limits
 from bayesd.core.features import Features
+from bayesd.core.rows import Levels
 from bayesd.errors import quote, suggest
-from bayesd.spec.base import Flag, invalid
+from bayesd.spec.base import Flag, at_most, invalid
 from bayesd.spec.basis import BasisEntry, Interaction
 from bayesd.spec.inputs import CategoryInput
 from bayesd.spec.model import ModelSpec, repeated
@@ -17,7 +19,7 @@ from bayesd.tables.schema import Check
 
 class RegressionSpec(ModelSpec):
     intercept: Flag = True
-    basis: Annotated[tuple[BasisEntry, ...], Field(max_length=limits.TERMS)] = ()
+    basis: Annotated[tuple[BasisEntry, ...], at_most("TERMS")] = ()
     """Expansions that replace an input's own term, and interactions that add products."""
     prior: PriorSpec = "auto"
 
@@ -49,16 +51,15 @@ class RegressionSpec(ModelSpec):
     def _fits_together(self) -> Self:
         self._check_basis()
         features = self.features()
+        # One part at a time: a short spec can stand for millions of terms.
+        expansions = (e.build(self.intercept) for e in self.basis if not isinstance(e, Interaction))
+        for size in accumulate(len(each.suffixes()) for each in expansions):
+            self._check_terms(size, "at least ")
+        for size in accumulate(len(each.parts) for each in features.encoders):
+            self._check_terms(size, "at least ")
         # An open category has no terms yet, which would hide the size of its interactions.
-        size = features.with_levels(
-            {i: ("",) for i, has in features.levels.items() if not has}
-        ).size
-        if size > limits.TERMS:
-            raise invalid(
-                f"the model would have {size} terms, and the limit is {limits.TERMS}. "
-                "Use fewer inputs, levels or interactions.",
-                "basis" if self.basis else "inputs",
-            )
+        opened: Levels = {i: ("",) for i, has in features.levels.items() if not has}
+        self._check_terms(features.with_levels(opened).size)
         if features.size == 0 and not self._grows:
             raise invalid(
                 "the model would have no terms. Add an input, or keep the intercept.", "inputs"
@@ -70,6 +71,14 @@ class RegressionSpec(ModelSpec):
             raise invalid(detail, "basis" if self.basis else "inputs")
         self._check_prior(features.size)
         return self
+
+    def _check_terms(self, size: int, bound: str = "") -> None:
+        if limits.passes("TERMS", size):
+            raise invalid(
+                f"the model would have {bound}{size} terms, and the limit is "
+                f"{limits.stated('TERMS')}. Use fewer inputs, levels or interactions.",
+                "basis" if self.basis else "inputs",
+            )
 
     @property
     def _grows(self) -> bool:

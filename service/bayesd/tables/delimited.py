@@ -3,12 +3,11 @@
 import csv
 from collections.abc import Sequence
 
-from bayesd import limits
 from bayesd.errors import BadInput, Fault, listing, nearest, quote
 from bayesd.tables.records import LINE_BREAKS_HINT, LineSplitter, Records
 from bayesd.tables.schema import Batch, Schema, Table
 
-csv.field_size_limit(max(csv.field_size_limit(), 2 * limits.RECORD_BYTES))
+csv.field_size_limit(2**31 - 1)  # The limit on a whole row comes first.
 
 _NOT_UTF8 = "the text is not UTF-8. Save the file as UTF-8."
 _ONE_LINE = f"the table is one line, so it has no rows under its header. {LINE_BREAKS_HINT}"

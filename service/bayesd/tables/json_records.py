@@ -5,7 +5,9 @@ from typing import Any
 
 import pydantic_core
 
-from bayesd.errors import nearest, quote
+from bayesd import limits
+from bayesd.errors import TooLarge, nearest, quote
+from bayesd.tables.json_shape import has_more_values, is_deeper
 from bayesd.tables.records import LINE_BREAKS_HINT, ArraySplitter, LineSplitter, Records
 from bayesd.tables.schema import Batch, Schema, Table
 
@@ -26,6 +28,16 @@ class BrokenJson(ValueError):
 
 def parse_json(data: bytes, *, is_row: bool = False) -> Any:
     """NaN and Infinity pass, so that the check on cells can name their row and field."""
+    if is_deeper(data, limits.NESTING):
+        raise BrokenJson(
+            f"the JSON is nested too deeply: the limit is {limits.stated('NESTING')}. Send flat "
+            "rows."
+        )
+    if has_more_values(data, limits.REQUEST_CELLS):
+        raise TooLarge(
+            f"The JSON has more than {limits.stated('REQUEST_CELLS')} values. Split it, or send a "
+            "table with stream=true."
+        )
     try:
         return pydantic_core.from_json(data, allow_inf_nan=True)
     except ValueError as error:

@@ -47,8 +47,8 @@ class ClassCells:
     def read(self, cell: Any, text: bool) -> Tally:
         if not (self.counts and isinstance(cell, dict)):
             return Tally((self._class(cell),))
-        if not 0 < len(cell) <= limits.CLASSES:
-            raise BadCell(f"it has {len(cell)} classes. Send counts for 1 to {limits.CLASSES}.")
+        if not cell:
+            raise BadCell("it has 0 classes. Send a count for at least one.")
         counts = tuple(COUNT_CELLS.read(count, text) for count in cell.values())
         return Tally(tuple(map(self._class, cell)), counts)
 

@@ -78,6 +78,7 @@ class LineSplitter:
             self._after_return = chunk.endswith(b"\r")
             chunk = chunk[skip:]
         text = self._partial + chunk
+        could_be_long = len(text) + self._open_bytes > limits.RECORD_BYTES
         lines = text.splitlines()
         self._partial = lines.pop() if lines and not last and text[-1] not in b"\r\n" else b""
         numbered = list(enumerate(lines, self._next_line))
@@ -87,6 +88,10 @@ class LineSplitter:
             numbered = list(self._join_quoted(numbered, last=last))
         if len(self._partial) + self._open_bytes > limits.RECORD_BYTES:
             raise _too_long(line=self._next_line - len(self._open))
+        if could_be_long:
+            for number, line in numbered:
+                if len(line) > limits.RECORD_BYTES:
+                    raise _too_long(line=number)
         kept = [(number, line) for number, line in numbered if line.strip(self._blank)]
         return [line for _, line in kept], [number for number, _ in kept]
 
@@ -165,6 +170,10 @@ class ArraySplitter:
                 start, self._given, self._count = token.end(), True, self._count + 1
 
         self._text, self._scanned = text[start:], scanned - start
+        if len(text) > limits.RECORD_BYTES:
+            for row, element in enumerate(elements, self._count - len(elements) + 1):
+                if len(element) > limits.RECORD_BYTES:
+                    raise _too_long(row=row)
         if len(self._text) > limits.RECORD_BYTES:
             raise _too_long(row=self._count + 1)
         if self._ended and self._text.strip():
@@ -191,8 +200,8 @@ class ArraySplitter:
 
 def _too_long(*, row: int | None = None, line: int | None = None) -> TooLarge:
     detail = (
-        f"the row is longer than {limits.RECORD_BYTES} bytes. Check the Content-Type, and look for "
-        "a quote that is never closed."
+        f"the row is longer than {limits.stated('RECORD_BYTES')}. Check the Content-Type, and "
+        "look for a quote that is never closed."
     )
     fault = Fault(detail, row=row, line=line)
     return TooLarge(str(fault), [fault])

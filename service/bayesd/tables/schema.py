@@ -134,8 +134,9 @@ class Schema:
         most = limits.REQUEST_CELLS // (len(self.inputs) + 2)
         if rows > most:
             raise TooLarge(
-                f"One request to this model holds at most {most} rows. Split it, or send a table "
-                "with stream=true."
+                f"One request to this model holds at most {most} rows, since the limit is "
+                f"{limits.stated('REQUEST_CELLS')} cells. Split it, or send a table with "
+                "stream=true."
             )
 
     def convert(self, table: Table) -> Batch:

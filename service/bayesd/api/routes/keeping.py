@@ -6,7 +6,6 @@ from typing import Annotated
 from fastapi import APIRouter, Response
 from pydantic import Field, TypeAdapter
 
-from bayesd import limits
 from bayesd.api import answers
 from bayesd.api.dependencies import NO_QUERY, CurrentModel, ModelName, Models, RawBody
 from bayesd.api.openapi import problems, takes
@@ -55,7 +54,7 @@ async def export_model(model: CurrentModel) -> Response:
 )
 async def import_model(name: ModelName, body: RawBody, registry: Models) -> Response:
     """Create a model from an export, sent under any content type. It never replaces one."""
-    record = await registry.create_from(name, await body.file(limits.IMPORT_BYTES))
+    record = await registry.create_from(name, await body.file())
     return answers.respond(answers.description(record), 201)
 
 

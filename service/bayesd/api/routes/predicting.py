@@ -125,4 +125,5 @@ def _whole(batch: Batch) -> Batch:
 
 def _check_count(rows: int) -> None:
     if rows > limits.PREDICTED_ROWS:
-        raise TooLarge(f"One request predicts at most {limits.PREDICTED_ROWS} rows. Split it.")
+        most = limits.stated("PREDICTED_ROWS")
+        raise TooLarge(f"One request predicts at most {most} rows. Split it.")

@@ -71,7 +71,7 @@ async def sample(model: CurrentModel, body: RawBody) -> Response:
     at = None if request.x is None else (await read_x(model.schema, request)).rows.inputs
     if (numbers := request.n * (1 if at is None else len(at))) > limits.DRAWN_VALUES:
         raise TooLarge(
-            f"n times the rows of x can be at most {limits.DRAWN_VALUES}. Ask for fewer."
+            f"n times the rows of x can be at most {limits.stated('DRAWN_VALUES')}. Ask for fewer."
         )
     head, random = model.head, np.random.default_rng(request.seed)
     cost = request.n * head.model.cost(at) + WRITING_A_NUMBER * numbers

@@ -81,7 +81,8 @@ def draw_rewards(
         if error.faults:
             raise
         raise TooLarge(
-            f"This model is too large to draw at {len(rows)} candidates together. Send fewer, or "
+            f"This model is too large to draw at {len(rows)} candidates together: the limit is "
+            f"{limits.stated('DRAWN_VALUES')} numbers. Send fewer, or "
             'use strategy "ucb" or "expected_improvement".'
         ) from error
     return _sign(outlook.policy) * _of_class(drawn.draws, drawn.classes, outlook.policy)

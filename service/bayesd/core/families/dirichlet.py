@@ -33,10 +33,10 @@ class DirichletMultinomial(Family):
     def grown(self, rows: Rows) -> Self:
         named = dict.fromkeys(name for tally in _tallies(rows)[0] for name in tally.classes)
         new = tuple(name for name in named if name not in self._columns)
-        if self.width + len(new) > limits.CLASSES:
+        if limits.passes("CLASSES", self.width + len(new), self.width):
             raise TooLarge(
                 f"These rows would make {self.width + len(new)} classes, and the limit is "
-                f"{limits.CLASSES}. Merge the rare classes into one."
+                f"{limits.stated('CLASSES')}. Merge the rare classes into one."
             )
         return self.with_classes(self.names + new) if new else self
 

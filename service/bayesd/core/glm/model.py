@@ -43,6 +43,7 @@ _SOLVER_OVERHEAD = 1e7
 # Under forgetting, the fresh rows' share of the others at which a refit is due, and overdue.
 _DUE, _OVERDUE = 0.5, 3.0
 _ALL_FORGOTTEN = 1e-30
+_WINDOW_CELLS = 25_000_000
 
 
 @dataclass(frozen=True)
@@ -160,7 +161,7 @@ class GlmModel:
     def _capacity(self) -> int:
         features = self.structure.features
         cells = features.size + len(features.encoders) + self.structure.likelihood.width
-        return min(self.window, limits.WINDOW_CELLS // max(cells, 1))
+        return min(self.window, _WINDOW_CELLS // max(cells, 1))
 
     def _learn_piece(self, rows: Rows, *, must_refit: bool) -> "GlmModel":
         state, before = self.state, len(self.state.window)
@@ -195,14 +196,21 @@ class GlmModel:
         classes = tuple(name for tally in rows.tallies for name in tally.classes)
         likelihood = self.structure.likelihood.including(classes)
         features = self.structure.features.grown(rows.inputs)
-        if likelihood.width > limits.CLASSES or likelihood.width * features.size > limits.TERMS:
-            fault = Fault(
-                f"{likelihood.width} classes with {features.size} terms each pass the limits of "
-                f"{limits.CLASSES} classes and {limits.TERMS} weights. Group the rare classes or "
-                "levels; for a target that is a quantity, use kind linear."
+        width, before = likelihood.width, self.structure
+        if limits.passes("CLASSES", width, before.likelihood.width):
+            cause = f"{width} classes pass the limit of {limits.stated('CLASSES')}"
+        elif limits.passes("TERMS", width * features.size, before.size):
+            cause = (
+                f"{width} classes with {features.size} terms each have used up the model's "
+                f"weights: the limit is {limits.stated('TERMS')}"
             )
-            raise TooLarge(str(fault), [fault])
-        return self._widened(features, likelihood)
+        else:
+            return self._widened(features, likelihood)
+        fault = Fault(
+            f"{cause}. Group the rare classes or levels; for a target that is a quantity, use kind "
+            "linear."
+        )
+        raise TooLarge(str(fault), [fault])
 
     def _widened(self, features: Features, likelihood: Likelihood) -> "GlmModel":
         if features is self.structure.features and likelihood is self.structure.likelihood:

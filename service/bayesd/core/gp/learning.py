@@ -2,7 +2,6 @@
 
 from dataclasses import dataclass, replace
 
-from bayesd import limits
 from bayesd.core.forgetting import Step, must_catch_up
 from bayesd.core.gp.exact import Exact
 from bayesd.core.gp.kernels import Kernel
@@ -22,6 +21,7 @@ LEAST_SHARE = 2.0**-20
 """Under forgetting, a row is dropped at an age of twenty half-lives."""
 _LEAST_SHARE_TO_TUNE = 2.0**-8
 _MOST_EXACT_ROWS = 128
+_CLASS_WEIGHTS = 2_500
 # The fresh rows' share of the others at which tuning is due, and overdue.
 _DUE, _OVERDUE = 0.5, 3.0
 
@@ -40,7 +40,7 @@ class Learner:
     def capacity(self, state: GpState) -> int:
         """Each class has its own weight for every point."""
         width = self.process(state).width
-        return self.budget if width < 2 else min(self.budget, limits.TERMS // width)
+        return self.budget if width < 2 else min(self.budget, _CLASS_WEIGHTS // width)
 
     def can_improve(self, state: GpState) -> bool:
         return self.tuner.learns or (self.likelihood is not None and state.sample is None)

@@ -72,10 +72,10 @@ class GpModel:
         if not len(counted) and self.forgetting is None:
             return replace(self)
         classes = {*self.state.classes, *(tally.classes[0] for tally in counted.tallies)}
-        if len(classes) > limits.GP_CLASSES:
+        if limits.passes("GP_CLASSES", len(classes), len(self.state.classes)):
             raise TooLarge(
-                f"A Gaussian process takes at most {limits.GP_CLASSES} classes. Group the rare "
-                "ones, or use kind softmax."
+                f"A Gaussian process takes at most {limits.stated('GP_CLASSES')} classes. Group "
+                "the rare ones, or use kind softmax."
             )
         log_jacobian = float(counted.weight @ self.transform.log_slope(counted.target))
         state = self.learner.aged(self.state, step)
