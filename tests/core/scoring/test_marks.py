@@ -1,0 +1,219 @@
+"""Scores against SciPy's distributions and scikit-learn's metrics."""
+
+import numpy as np
+import pytest
+from scipy import stats
+from sklearn import metrics
+
+from bayesd.core.binomials import BetaBinomial
+from bayesd.core.counts import NegativeBinomial
+from bayesd.core.distributions import Exponentiated, StudentT
+from bayesd.core.scoring import rehearsal
+from bayesd.core.scoring.calibration import Calibration
+from bayesd.core.scoring.report import Report
+from bayesd.registry import codec
+from bayesd.registry.blueprint import Blueprint
+from bayesd.registry.snapshot import Change, Snapshot
+from tests.conformance.kinds import CASES
+from tests.support.models import rows_of, spec_of
+
+ONES = np.ones(5)
+Y = np.array([0.0, 1.0, 4.0, 9.0, 30.0])
+KNOWN = {"prior": {"std": 1}, "noise": {"std": 1}}
+
+
+@pytest.mark.parametrize(
+    ("ours", "theirs", "y"),
+    [
+        (StudentT(3 * ONES, 2 * ONES, 4.5), stats.t(4.5, 3, 2), Y),
+        (StudentT(3 * ONES, 2 * ONES, np.inf), stats.norm(3, 2), Y),
+        (Exponentiated(StudentT(ONES, ONES / 2, np.inf)), stats.lognorm(0.5, scale=np.e), Y + 1),
+        (NegativeBinomial(3 * ONES, 0 * ONES), stats.poisson(3), Y),
+        (NegativeBinomial(3 * ONES, 3 * ONES), stats.nbinom(3, 0.5), Y),
+        (BetaBinomial(30 * ONES, 2 * ONES, 9 * ONES), stats.betabinom(30, 2, 9), Y),
+    ],
+)
+def test_an_outcome_is_placed_as_scipy_places_it(ours, theirs, y):
+    placed, is_count = ours.place(y), hasattr(theirs.dist, "pmf")
+    density = theirs.logpmf(y) if is_count else theirs.logpdf(y)
+    np.testing.assert_allclose(placed.log_density, density, rtol=1e-9)
+    np.testing.assert_allclose(placed.below, theirs.cdf(y - is_count), rtol=1e-9)
+    np.testing.assert_allclose(placed.above, theirs.sf(y), rtol=1e-9, atol=1e-14)
+
+
+def streamed(spec, columns, size=1, weight=None):
+    """The last snapshot, and the prediction of each request just before it was learned."""
+    head, rows = Snapshot.initial(Blueprint(spec)), rows_of(spec, columns, weight)
+    predictions = []
+    for start in range(0, len(rows), size):
+        part = rows.select(np.arange(len(rows)) // size == start // size)
+        predictions.append(head.model.predict(part.inputs))
+        head = head.after(Change(part))
+    return head, predictions
+
+
+def told(head, **options):
+    return Report(head.scorer, head.scorecard).told(**options)
+
+
+def codes(head):
+    return {each["code"] for each in told(head)["advice"]}
+
+
+def line(count, seed=0):
+    random = np.random.default_rng(seed)
+    a = random.normal(size=count)
+    return {"a": a, "y": 1 + 2 * a + random.normal(size=count)}
+
+
+def test_the_scores_of_a_stream_are_those_of_its_own_predictions():
+    columns = line(640)
+    head, predictions = streamed(spec_of("linear", "a", **KNOWN), columns)
+    y, mean = columns["y"], np.concatenate([each.mean for each in predictions])
+    std = np.sqrt(1 + np.concatenate([each.model_variance for each in predictions]))
+    found, ranks = told(head), stats.norm.cdf(y, mean, std)
+    for scores, rows in ((found, slice(None)), (found["recent"], slice(-500, None))):
+        assert scores["scored"] == len(y[rows])
+        assert scores["mae"] == pytest.approx(metrics.mean_absolute_error(y[rows], mean[rows]))
+        assert scores["rmse"] == pytest.approx(metrics.root_mean_squared_error(y[rows], mean[rows]))
+        assert scores["log_score"] == pytest.approx(stats.norm.logpdf(y, mean, std)[rows].mean())
+        for level, covered in scores["coverage"].items():
+            assert covered == pytest.approx(np.mean(abs(ranks[rows] - 0.5) < float(level) / 2))
+        shares = np.histogram(ranks[rows], 10, (0, 1))[0] / len(y[rows])
+        assert [each["observed"] for each in scores["calibration"]] == pytest.approx(shares)
+    # The chain rule: the evidence is the product of each row's prediction.
+    assert 640 * found["log_score"] == pytest.approx(head.model.summarise().log_evidence)
+    running = np.cumsum(y)[:-1] / np.arange(1, 640)
+    assert found["baselines"]["last_value"]["mae"] == pytest.approx(abs(np.diff(y)).mean())
+    assert found["baselines"]["running_mean"]["mae"] == pytest.approx(abs(y[1:] - running).mean())
+    assert found["history"][3]["rows"] == 40
+    assert found["history"][3]["mae"] == pytest.approx(abs(y - mean)[30:40].mean())
+    worst = np.argsort(-abs(y - mean) / std)[:10]
+    assert [row["version"] for row in found["surprises"]] == list(worst + 1)
+    assert found["surprises"][0]["x"] == {"a": columns["a"][worst[0]]}
+    assert found["advice"] == []
+
+
+@pytest.mark.parametrize(("kind", "classes"), [("logistic", ["no", "yes"]), ("softmax", [*"pqr"])])
+def test_a_classifier_is_scored_as_scikit_learn_scores_it(kind, classes):
+    columns = line(60)
+    columns["y"] = np.array(classes)[np.digitize(columns["y"], [0, 2][: len(classes) - 1])]
+    head, predictions = streamed(spec_of(kind, "a", classes=classes, prior={"std": 1}), columns)
+    chances, found = np.concatenate([each.mean for each in predictions]), told(head, latest=1)
+    labels = [each.label[0] for each in predictions]
+    assert found["log_score"] == pytest.approx(-metrics.log_loss(columns["y"], chances))
+    assert found["accuracy"] == pytest.approx(metrics.accuracy_score(columns["y"], labels))
+    assert (found["latest"][0]["y"], found["latest"][0]["predicted"]) == (
+        columns["y"][-1],
+        labels[-1],
+    )
+    before = [[*columns["y"][:at]].count(name) for at, name in enumerate(columns["y"])]
+    rates = (np.array(before) + 0.5) / (np.arange(60) + len(classes) / 2)
+    if kind == "logistic":
+        assert found["baselines"]["class_rates"]["log_score"] == pytest.approx(np.log(rates).mean())
+    assert found["log_score"] > found["baselines"]["class_rates"]["log_score"]
+
+
+def test_a_weight_counts_as_copies_and_a_weight_of_zero_is_not_scored():
+    spec = spec_of("linear", prior={"std": 1e-9}, noise={"std": 1})
+    found = told(streamed(spec, {"y": [1.0, 100.0, 5.0]}, weight=[3, 0, 1])[0], latest=5)
+    assert (found["scored"], found["mae"]) == (2, pytest.approx(2))
+    assert [row["row"] for row in found["latest"]] == [1, 3]
+
+
+@pytest.mark.parametrize("case", CASES, ids=lambda case: case.name)
+def test_every_kind_scores_a_file_without_changing_what_it_learns_from_it(case):
+    rows = rows_of(case.spec, case.generate(np.random.default_rng(0), 60))
+    head = Snapshot.initial(Blueprint(case.spec)).after(Change(rows))
+    assert codec.encode(head.model.state) == codec.encode(case.spec.build().learn(rows).state)
+    found = told(head, latest=5)
+    assert found["scored"] >= 40
+    assert np.isfinite([found["mae"], found["log_score"]]).all()
+    assert sum(each["share"] for each in found["calibration"]) == pytest.approx(1)
+    assert repr(told(head.restoring(head.saved(), 1), latest=5)) == repr(found)
+
+
+def test_a_file_is_never_scored_by_a_model_that_has_seen_the_row():
+    random = np.random.default_rng(1)
+    columns = {"id": np.arange(200), "y": random.normal(size=200)}
+    spec = spec_of("linear", {"id": "category"}, prior={"std": 10}, noise={"std": 0.01})
+    assert told(streamed(spec, columns, size=200)[0])["mae"] > 0.7
+
+
+def test_a_long_file_is_sampled_and_what_is_kept_stays_bounded():
+    head, _ = streamed(spec_of("linear", "a"), line(90_000), size=30_000)
+    found = told(head, latest=500)
+    assert found["scored"] == pytest.approx(60_000, abs=10)
+    assert found["coverage"]["0.9"] == pytest.approx(0.9, abs=0.01)
+    assert [row["row"] for row in found["latest"]] == list(range(89_501, 90_001))
+    assert 60 <= len(found["history"]) <= 120
+    assert len(codec.encode(head.scorecard.compacted())) < 130_000
+
+
+@pytest.mark.parametrize("seen", [0, 7, 10**6])
+@pytest.mark.parametrize("rows", [1, 5, 1000, 10**6])
+@pytest.mark.parametrize("cost", [1.0, 1e12])
+def test_blocks_rise_within_the_rows_and_are_few(seen, rows, cost):
+    starts = rehearsal.block_starts(seen, rows, 400.0, cost)
+    assert starts == sorted(set(starts))
+    assert 0 <= starts[0] <= starts[-1] < rows
+    assert len(starts) <= (129 if cost == 1 else 3)
+
+
+def test_advice_names_what_is_wrong():
+    spec, columns, steps = spec_of("linear", "a", **KNOWN), line(1500), np.arange(1500)
+
+    def after(y, spec=spec):
+        return streamed(spec, columns | {"y": y}, size=50)[0]
+
+    assert codes(after(columns["y"])) == set()
+    assert codes(after(3 * columns["y"])) == {"intervals_too_narrow"}
+    assert codes(after(columns["y"] / 3)) == {"intervals_too_wide"}
+    assert {"biased", "baseline_is_better"} <= codes(after(columns["y"] + steps / 50))
+    wild = told(after(np.where(steps == 700, 12, columns["y"])))["advice"]
+    assert [each["code"] for each in wild] == ["wild_row"]
+    assert "Row 701" in wild[0]["detail"]
+    assert "version 14" in wild[0]["detail"]
+    narrow = told(after(3 * columns["y"] + 30))["advice"][-1]["detail"]
+    assert "set calibrate, or try a log target" in narrow
+    drifting = after(columns["y"] > np.where(steps < 1000, 0, 4), spec_of("logistic", "a"))
+    assert "miscalibrated" in codes(drifting)
+
+
+@pytest.mark.parametrize("level", [0.3, 0.5, 0.85, 0.9, 0.97])
+def test_calibration_reaches_any_level_though_the_tails_are_wrong(level):
+    y, calibration = 5 * np.random.default_rng(2).standard_t(3, 4000), Calibration()
+    claimed, hits = StudentT(np.zeros(10), np.ones(10), np.inf), []
+    for block in y.reshape(-1, 10):
+        lower, upper = calibration.interval(claimed, level)
+        hits += list((lower <= block) & (block <= upper))
+        calibration, _ = calibration.after(claimed, block)
+    assert np.mean(hits[500:]) == pytest.approx(level, abs=0.02)
+
+
+@pytest.mark.parametrize(
+    "claimed",
+    [
+        StudentT(ONES, ONES, 3.0),
+        Exponentiated(StudentT(ONES, ONES, np.inf)),
+        NegativeBinomial(Y, Y),
+        BetaBinomial(Y, ONES, ONES),
+    ],
+)
+def test_calibrated_intervals_start_as_the_models_own_and_stay_nested_and_possible(claimed):
+    own = claimed.quantile(0.05), claimed.quantile(0.95)
+    np.testing.assert_allclose(Calibration().interval(claimed, 0.9), own)
+    tangled = Calibration(np.random.default_rng(3).normal(size=7))
+    lower, upper = np.array(
+        [tangled.interval(claimed, p) for p in np.arange(1, 200) / 200]
+    ).swapaxes(0, 1)
+    assert (np.diff(upper, axis=0) >= -1e-9 * upper[1:]).all()
+    assert (np.diff(lower, axis=0) <= 1e-9 * abs(lower[1:])).all()
+    assert isinstance(claimed, StudentT) or (lower >= 0).all()
+    assert (upper <= getattr(claimed, "trials", np.inf)).all()
+
+
+def test_calibration_mends_counts_that_are_wider_than_poisson():
+    y = np.random.default_rng(4).negative_binomial(2, 0.04, 1500)
+    head, _ = streamed(spec_of("gamma_poisson", calibrate=True), {"y": y}, size=100)
+    assert told(head)["recent"]["coverage"]["0.9"] == pytest.approx(0.9, abs=0.02)
