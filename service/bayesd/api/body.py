@@ -6,8 +6,7 @@ import math
 from collections.abc import AsyncIterator, Callable
 from typing import Any
 
-from fastapi import Request
-from starlette.requests import ClientDisconnect
+from starlette.types import Message, Receive, Scope
 
 from bayesd import limits
 from bayesd.errors import BadInput, Fault, Stalled, TooLarge, Unavailable, UnsupportedFormat
@@ -42,17 +41,14 @@ class Deadlines:
             if not timeout.expired():
                 timeout.reschedule(when)
 
-    async def next_chunk(self, chunks: AsyncIterator[bytes]) -> bytes:
-        """Empty at the end of the body."""
+    async def next_message(self, receive: Receive) -> Message:
         now = asyncio.get_running_loop().time()
         timeout = asyncio.timeout_at(min(self._stop, now + limits.IDLE_SECONDS))
         self._waiting.add(timeout)
         try:
             if now < self._stop:
                 async with timeout:
-                    return await anext(chunks, b"")
-        except ClientDisconnect:
-            raise Stalled("The connection closed before the body ended.") from None
+                    return await receive()
         except TimeoutError:
             if self._stop == math.inf:
                 raise Stalled(
@@ -65,21 +61,25 @@ class Deadlines:
 
 
 class Body:
-    def __init__(self, request: Request) -> None:
-        self._headers = request.headers
-        self._chunks = request.stream()
-        self._deadlines: Deadlines = request.app.state.deadlines
+    def __init__(self, scope: Scope, receive: Receive, deadlines: Deadlines, model: str) -> None:
+        self.scope = scope
+        self._headers: dict[bytes, bytes] = dict(reversed(scope["headers"]))
+        self._receive, self._deadlines, self._model = receive, deadlines, model
+        self._has_ended = False
         self._start: bytes | None = None
         self._size = 0
-        self._model: str = request.path_params.get("name", "")
-        if (encoding := self._headers.get("content-encoding", "identity")) != "identity":
+        if (encoding := self.header(b"content-encoding") or "identity") != "identity":
             raise UnsupportedFormat(
                 f"Content-Encoding {encoding} is not read. Send it uncompressed."
             )
 
+    def header(self, name: bytes) -> str | None:
+        value = self._headers.get(name)
+        return None if value is None else value.decode("latin-1")
+
     async def table_reader(self, schema: Schema) -> Reader | None:
         """None if the body is not a table."""
-        media_type = self._headers.get("content-type", "").partition(";")[0].strip().lower()
+        media_type = (self.header(b"content-type") or "").partition(";")[0].strip().lower()
         if media_type.startswith(("application/vnd.apache.", "multipart/")):
             raise UnsupportedFormat(
                 f"{media_type} is not read. Send the bare file as the body. {_TABLE_HINT}"
@@ -114,7 +114,7 @@ class Body:
     async def file(self) -> bytes:
         """As it was sent, whatever it holds."""
         chunks: list[bytes] = []
-        declared = int(self._headers.get("content-length", 0))
+        declared = int(self._headers.get(b"content-length", 0))
         while max(self._size, declared) <= limits.IMPORT_BYTES:
             if not (chunk := await self._next(endless=True)):
                 return b"".join(chunks)
@@ -145,7 +145,13 @@ class Body:
         return self._start
 
     async def _next(self, *, endless: bool = False) -> bytes:
-        chunk = await self._deadlines.next_chunk(self._chunks)
+        """Empty at the end of the body."""
+        chunk = b""
+        while not (chunk or self._has_ended):
+            message = await self._deadlines.next_message(self._receive)
+            if message["type"] == "http.disconnect":
+                raise Stalled("The connection closed before the body ended.")
+            chunk, self._has_ended = message.get("body", b""), not message.get("more_body")
         self._size += len(chunk)
         if not endless and self._size > limits.BODY_BYTES:
             raise _too_large()
@@ -154,7 +160,7 @@ class Body:
         return chunk
 
     def _check_size(self) -> None:
-        if (declared := int(self._headers.get("content-length", 0))) > limits.BODY_BYTES:
+        if (declared := int(self._headers.get(b"content-length", 0))) > limits.BODY_BYTES:
             raise _too_large()
         if declared > UNCOUNTED_BYTES:
             intake.check_room(self._model, declared - self._size)

@@ -10,7 +10,7 @@ from bayesd.errors import BadInput, Fault, quote
 from bayesd.registry.live import LiveModel
 from bayesd.registry.registry import Registry
 
-_NAME = re.compile(r"[A-Za-z0-9][A-Za-z0-9._-]{0,127}")
+NAME = re.compile(r"[A-Za-z0-9][A-Za-z0-9._-]{0,127}")
 
 
 async def _name(
@@ -19,11 +19,11 @@ async def _name(
         Path(
             description="The model's name, which you choose when you create it.",
             openapi_examples={"eta": {"value": "eta"}},
-            json_schema_extra={"pattern": f"^{_NAME.pattern}$"},
+            json_schema_extra={"pattern": f"^{NAME.pattern}$"},
         ),
     ],
 ) -> str:
-    if not _NAME.fullmatch(name):
+    if not NAME.fullmatch(name):
         detail = (
             f"{quote(name)} cannot name a model. Use up to 128 letters, digits, dots, dashes and "
             "underscores, starting with a letter or a digit."
@@ -38,7 +38,9 @@ async def _registry(request: Request) -> Registry:
 
 
 async def _body(request: Request) -> Body:
-    return Body(request)
+    return Body(
+        request.scope, request.receive, request.app.state.deadlines, request.path_params["name"]
+    )
 
 
 async def _no_query(request: Request) -> None:

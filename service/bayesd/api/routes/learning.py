@@ -24,12 +24,13 @@ router = APIRouter(prefix="/v1/models", tags=["Learning"], responses=problems(40
 
 _OBSERVATION = TypeAdapter(Observation)
 
+LONGEST_KEY = 255
 IdempotencyKey = Annotated[
     str | None,
     Header(
         alias="Idempotency-Key",
         min_length=1,
-        max_length=255,
+        max_length=LONGEST_KEY,
         description="A retry with the same key counts once, and a retried stream resumes.",
     ),
 ]
