@@ -11,6 +11,7 @@ from fastapi.exceptions import RequestValidationError
 from pydantic import BaseModel, Field
 from starlette.exceptions import HTTPException
 from starlette.routing import compile_path
+from starlette.types import Scope
 
 from bayesd import errors
 from bayesd.spec.base import fault_of
@@ -105,11 +106,15 @@ def _respond(
     return Response(orjson.dumps(problem), status, headers, MEDIA_TYPE)
 
 
-async def _known(request: Request, error: errors.BayesdError) -> Response:
+def refuse(scope: Scope, error: errors.BayesdError) -> Response:
     response = respond(error)
     if response.status_code >= 500:
-        logger.error("%s %s: %s", request.method, request.scope["path"], error.detail)
+        logger.error("%s %s: %s", scope["method"], scope["path"], error.detail)
     return response
+
+
+async def _known(request: Request, error: errors.BayesdError) -> Response:
+    return refuse(request.scope, error)
 
 
 async def _bad_parameter(request: Request, error: RequestValidationError) -> Response:
@@ -133,6 +138,10 @@ async def _no_route(request: Request, error: HTTPException) -> Response:
 
 
 async def _unexpected(request: Request, error: Exception) -> Response:
+    return unexpected()
+
+
+def unexpected() -> Response:
     return _respond(
         500, errors.BayesdError("This is a fault in bayesd. The server's log has more.")
     )

@@ -21,6 +21,7 @@ from bayesd.api.app import create_app
 from bayesd.api.body import Deadlines
 from bayesd.api.gate import Gate
 from bayesd.api.metrics import Metrics
+from bayesd.api.shortcut import Shortcut
 from bayesd.api.worker_metrics import WorkerMetrics
 from bayesd.api.workers import supervise
 from bayesd.errors import CannotStart
@@ -123,7 +124,7 @@ def _serve(
         if metrics_directory:
             metrics.workers = WorkerMetrics(metrics_directory, metrics)
         config = uvicorn.Config(
-            Gate(app, settings, metrics),
+            Gate(Shortcut(app), settings, metrics),
             http=_Connection,
             lifespan="off",
             ws="none",

@@ -2,7 +2,7 @@
 
 from typing import Annotated
 
-from fastapi import APIRouter, Query, Request, Response
+from fastapi import APIRouter, Query, Response
 from pydantic import TypeAdapter
 
 from bayesd import limits
@@ -37,7 +37,6 @@ _MCMC_STEPS = 1000
     openapi_extra=takes(Question, examples.QUESTIONS, tables=examples.ASKED_TABLE),
 )
 async def predict(
-    request: Request,
     model: CurrentModel,
     body: RawBody,
     options: Annotated[PredictOptions, Query()],
@@ -53,7 +52,7 @@ async def predict(
         merged = options.model_dump() | document if isinstance(document, dict) else document
         options = question = validate(_QUESTION, merged)
         if question.id is not None:
-            require_write(request.scope)
+            require_write(body.scope)
         batch = await read_x(schema, question)
         inputs, ignored, many, ids = batch.rows.inputs, (), is_many(question.x), batch.ids
         many |= isinstance(question.id, list)
