@@ -22,6 +22,7 @@ _DIGITS_AND_COMMAS = re.compile(r"[+-]?[\d.]*,[\d,.]+")
 _WHOLE_FLOAT = re.compile(r"-?(0|[1-9][0-9]*)\.0")
 # The years 1990 to 2049 as a spreadsheet counts them, in days. As seconds: hours into 1970.
 _SPREADSHEET_DAYS = (32_874, 54_789)
+_NUMERIC = frozenset({int, float})
 _TRUTH = {
     "true": 1.0,
     "yes": 1.0,
@@ -77,7 +78,7 @@ class NumberCells:
             joined = "".join(cells)
             if "_" in joined or not joined.isascii():
                 return None
-        elif not {*map(type, cells)} <= {int, float}:
+        elif not _NUMERIC.issuperset(map(type, cells)):
             return None
         try:
             numbers = np.fromiter(map(float, cells), np.float64, len(cells))
@@ -88,6 +89,15 @@ class NumberCells:
 
     def _has_right_sign(self, number: Any) -> Any:
         return self.sign == "any" or (number > 0 if self.sign == "positive" else number >= 0)
+
+
+def are_numbers(cells: Sequence[Any]) -> bool:
+    """True only if `NumberCells()` takes each of these JSON values as it is."""
+    try:
+        # No cell is larger than the norm, and a NaN spoils it.
+        return _NUMERIC.issuperset(map(type, cells)) and math.hypot(*cells) < limits.LARGEST_NUMBER
+    except OverflowError:
+        return False
 
 
 @dataclass(frozen=True)

@@ -1,6 +1,7 @@
 """The columns that a model reads, and the step from raw cells to typed rows."""
 
 import itertools
+import math
 from collections.abc import Callable, Container, Iterable, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
@@ -9,10 +10,10 @@ from typing import Any, Literal
 import numpy as np
 
 from bayesd import limits
-from bayesd.core.arrays import Indices, Mask, Vector
+from bayesd.core.arrays import Indices, Mask, Matrix, Vector
 from bayesd.core.rows import Inputs, Rows
-from bayesd.errors import Fault, TooLarge
-from bayesd.tables.cells import BadCell, Cells, LabelCells, NumberCells
+from bayesd.errors import BadInput, Fault, TooLarge
+from bayesd.tables.cells import BadCell, Cells, LabelCells, NumberCells, are_numbers
 from bayesd.tables.outcomes import IdCells
 
 Role = Literal["y", "weight", "exposure", "trials", "id"]
@@ -37,7 +38,7 @@ class Column:
 ID = Column("id", IdCells())
 
 
-@dataclass
+@dataclass(slots=True)
 class Table:
     """Raw cells, one sequence for each column of a schema, and what is wrong with them so far."""
 
@@ -56,7 +57,7 @@ class Table:
         self.faults.setdefault(position, Fault(detail, column, self.first_row + position, line))
 
 
-@dataclass(frozen=True)
+@dataclass(slots=True)
 class Batch:
     """The good rows of a table, and one fault for each of the others, in order."""
 
@@ -73,7 +74,8 @@ class Batch:
 
     @property
     def faults(self) -> tuple[Fault, ...]:
-        return tuple(fault for _, fault in sorted(self.table.faults.items()))
+        faults = self.table.faults
+        return tuple(faults[position] for position in sorted(faults)) if faults else ()
 
     @property
     def ignored(self) -> tuple[str, ...]:
@@ -139,37 +141,82 @@ class Schema:
                 "stream=true."
             )
 
-    def convert(self, table: Table) -> Batch:
-        values = np.empty((table.size, len(self.columns)))
-        names: list[tuple[Any, ...]] = [()] * len(self.columns)
-        for position, (column, cells) in enumerate(zip(self.columns, table.columns, strict=True)):
-            values[:, position], names[position] = _read(column, cells, table)
+    def with_fields(self, roles: tuple[Role, ...]) -> "Schema":
+        """For a JSON object that has these fields beside `x`."""
+        if (schema := self._with_fields.get(roles)) is None:
+            fields = self.fields | {"id": ID.cells}
+            for role in set(roles) - fields.keys():
+                raise BadInput.of(Fault(f"this kind of model has no {role}. Leave it out.", role))
+            outcomes = {role: Column(role, fields[role]) for role in roles}
+            schema = self._with_fields[roles] = replace(self, outcomes=outcomes)
+        return schema
 
-        count = len(self.inputs)
-        beside = dict(zip(self.outcomes, values[:, count:].T.copy(), strict=True))
+    @cached_property
+    def _with_fields(self) -> dict[tuple[Role, ...], "Schema"]:
+        return {}
+
+    @cached_property
+    def input_names(self) -> dict[str, None]:
+        return dict.fromkeys(column.name for column in self.inputs)
+
+    @cached_property
+    def categories(self) -> tuple[int, ...]:
+        """Which inputs hold codes."""
+        return tuple(
+            at for at, each in enumerate(self.inputs) if isinstance(each.cells, LabelCells)
+        )
+
+    @cached_property
+    def _particular(self) -> list[tuple[int, Column]]:
+        """The columns that take something other than any number."""
+        return [(at, each) for at, each in enumerate(self.columns) if each.cells != NumberCells()]
+
+    def convert(self, table: Table) -> Batch:
+        read = [_read(*each, table) for each in zip(self.columns, table.columns, strict=True)]
+        columns, count = [values for values, _ in read], len(self.inputs)
+        beside = dict(zip(self.outcomes, map(np.array, columns[count:]), strict=True))
+        names = {at: names for at, (_, names) in enumerate(read)}
+        return self._batch(table, side_by_side(columns[:count], table.size), beside, names)
+
+    def convert_row(self, cells: Sequence[Any], table: Table) -> Batch:
+        """The same for one row of JSON, where a pass over each column would cost too much."""
+        row, count = [*cells], len(self.inputs)
+        for at, _ in self._particular:
+            row[at] = 0.0
+        names: dict[int, tuple[Any, ...]] = {}
+        for at, column in self._particular if are_numbers(row) else enumerate(self.columns):
+            (row[at],), names[at] = _read_each(column, (cells[at],), table)
+        values = np.array(row, np.float64)
+        beside = {role: values[at : at + 1] for at, role in enumerate(self.outcomes, count)}
+        return self._batch(table, values[None, :count], beside, names)
+
+    def _batch(
+        self,
+        table: Table,
+        values: Matrix,
+        beside: dict[Role, Vector],
+        names: dict[int, tuple[Any, ...]],
+    ) -> Batch:
+        """`names` holds what the codes of a column stand for, by its position."""
         size = beside.get("exposure", beside.get("trials"))
         # In a late outcome, a missing one is left for the remembered row to fill.
         if size is not None and not self.is_late:
-            size = np.nan_to_num(size, nan=1.0)
+            size = np.where(np.isnan(size), 1.0, size)
         rows = Rows(
-            Inputs(
-                np.ascontiguousarray(values[:, :count]),
-                {
-                    at: names[at]
-                    for at in range(count)
-                    if isinstance(self.inputs[at].cells, LabelCells)
-                },
-                size,
-            ),
-            beside.get("y", np.full(table.size, np.nan)),
-            beside.get("weight", np.ones(table.size)),
-            tallies=dict(zip(self.outcomes, names[count:], strict=True)).get("y", ()),
+            Inputs(values, {at: names[at] for at in self.categories}, size),
+            beside["y"] if "y" in beside else _filled(table.size, np.nan),
+            beside["weight"] if "weight" in beside else _filled(table.size, 1.0),
+            names.get(self._places["y"], ()) if "y" in beside else (),
         )
         ids: tuple[str, ...] = ()
         if "id" in beside:
-            known = (*names[count + [*beside].index("id")], "")
+            known = (*names[self._places["id"]], "")
             ids = tuple(known[code] for code in np.nan_to_num(beside["id"], nan=-1).astype(int))
         return self.checked(Batch(rows, table, np.arange(table.size), ids, self.is_late))
+
+    @cached_property
+    def _places(self) -> dict[Role, int]:
+        return {role: at for at, role in enumerate(self.outcomes, len(self.inputs))}
 
     def checked(self, batch: Batch) -> Batch:
         for check in self.checks:
@@ -187,8 +234,15 @@ def _read(column: Column, cells: Sequence[Any], table: Table) -> tuple[Vector, t
         and (numbers := reader.read_all(cells, table.text)) is not None
     ):
         return numbers, ()
+    values, names = _read_each(column, cells, table)
+    return np.array(values, np.float64), names
 
-    values = np.full(len(cells), np.nan)
+
+def _read_each(
+    column: Column, cells: Sequence[Any], table: Table
+) -> tuple[list[float], tuple[Any, ...]]:
+    reader = column.cells
+    values = [math.nan] * len(cells)
     codes: dict[object, int] = {}
     bad = 0
     for position, raw in enumerate(cells):
@@ -209,3 +263,17 @@ def _read(column: Column, cells: Sequence[Any], table: Table) -> tuple[Vector, t
                 value if isinstance(value, float) else codes.setdefault(value, len(codes))
             )
     return values, tuple(codes)
+
+
+def _filled(size: int, value: float) -> Vector:
+    """A third of the cost of `np.full`, for one row."""
+    values = np.empty(size)
+    values.fill(value)
+    return values
+
+
+def side_by_side(columns: Sequence[Vector], size: int) -> Matrix:
+    values = np.empty((size, len(columns)))
+    for at, column in enumerate(columns):
+        values[:, at] = column
+    return values

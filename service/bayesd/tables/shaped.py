@@ -1,16 +1,18 @@
 """Rows in the `x` and `y` of a JSON object."""
 
 from collections.abc import Container, Mapping
-from dataclasses import replace
+from itertools import starmap
 from typing import Any
 
 from bayesd.errors import BadInput, Fault, listing, quote, suggest
-from bayesd.tables.schema import ID, Batch, Column, Role, Schema, Table
+from bayesd.tables.schema import Batch, Role, Schema, Table
+
+_ROWS = frozenset({dict, list})
 
 
 def is_many(x: Any) -> bool:
     """A flat array is always one row."""
-    return isinstance(x, list) and not {dict, list}.isdisjoint(map(type, x))
+    return isinstance(x, list) and not _ROWS.isdisjoint(map(type, x))
 
 
 def refuse_flat_row(schema: Schema, document: Any, fields: Container[str]) -> None:
@@ -29,35 +31,33 @@ def read_shaped(schema: Schema, x: Any, outcomes: Mapping[Role, Any]) -> Batch:
     """`outcomes` holds the fields that were sent beside `x`: one value for each of its rows."""
     if x is None and outcomes.keys() >= {"id", "y"}:
         schema = schema.by_id
-    names = dict.fromkeys(column.name for column in schema.inputs)
-    fields = schema.fields | {"id": ID.cells}
-    for role in outcomes.keys() - fields.keys():
-        raise BadInput.of(Fault(f"this kind of model has no {role}. Leave it out.", role))
+    names, schema = schema.input_names, schema.with_fields(tuple(outcomes))
     if x is None and names:
         raise BadInput.of(Fault(f"it is missing. Send the inputs in it: {listing(names)}.", "x"))
     if x == [] and names:
         raise BadInput.of(Fault("it holds no rows. Send at least one.", "x"))
     if x is None and isinstance(first := outcomes.get("id", outcomes.get("y")), list) and first:
         x = [{}] * len(first)
-    many = is_many(x)
-    rows = x if many else [{} if x is None else x]
-    schema.check_size(len(rows))
+    if not is_many(x):
+        table = Table(1)
+        row = _cells({} if x is None else x, names, table, 0)
+        return schema.convert_row([*row, *starmap(_beside_one, outcomes.items())], table)
 
-    table = Table(len(rows))
-    cells = [_cells(row, names, table, position) for position, row in enumerate(rows)]
+    schema.check_size(len(x))
+    table = Table(len(x))
+    cells = [_cells(row, names, table, position) for position, row in enumerate(x)]
     table.columns = [
         *zip(*cells, strict=True),
-        *(_beside(role, value, len(rows), many) for role, value in outcomes.items()),
+        *(_beside_many(role, value, len(x)) for role, value in outcomes.items()),
     ]
-    columns = {role: Column(role, fields[role]) for role in outcomes}
-    return replace(schema, outcomes=columns).convert(table)
+    return schema.convert(table)
 
 
 def _cells(row: Any, names: dict[str, None], table: Table, position: int) -> list[Any]:
     """One row's cells in input order."""
     if isinstance(row, dict):
         if row.keys() <= names.keys():
-            return [row.get(name) for name in names]
+            return [*map(row.get, names)]
         unknown = next(name for name in row if name not in names)
         table.refuse(
             position, f"the model has no such input. {suggest(unknown, list(names))}", unknown
@@ -78,15 +78,19 @@ def _cells(row: Any, names: dict[str, None], table: Table, position: int) -> lis
     return [None] * len(names)
 
 
-def _beside(role: Role, value: Any, rows: int, many: bool) -> list[Any]:
-    if many and role in ("exposure", "trials") and not isinstance(value, list):
-        return [value] * rows
-    if many and not (isinstance(value, list) and len(value) == rows):
-        raise BadInput.of(Fault(f"there are {rows} rows, so send a list of {rows} values.", role))
-    if not many and isinstance(value, list):
+def _beside_one(role: Role, value: Any) -> Any:
+    if isinstance(value, list):
         detail = (
             "there is one row, so send one value. For many rows, make each row of x an array or "
             "object, or send a list of ids."
         )
         raise BadInput.of(Fault(detail, role))
-    return list(value) if many else [value]
+    return value
+
+
+def _beside_many(role: Role, value: Any, rows: int) -> list[Any]:
+    if role in ("exposure", "trials") and not isinstance(value, list):
+        return [value] * rows
+    if not (isinstance(value, list) and len(value) == rows):
+        raise BadInput.of(Fault(f"there are {rows} rows, so send a list of {rows} values.", role))
+    return value
