@@ -1,0 +1,238 @@
+"""The server's answers. A quantity that is infinite or undefined is None, with a warning."""
+
+from typing import Any
+
+from pydantic import BaseModel, ConfigDict, Field
+
+from bayesd.client.errors import moved, reworded
+from bayesd.errors import Fault
+
+Quantity = float | None
+ByClass = Quantity | dict[str, Quantity]
+Cell = bool | int | float | str | None
+
+
+class Answer(BaseModel):
+    """Fields that a newer server adds are kept, and can be read like the others."""
+
+    model_config = ConfigDict(extra="allow", frozen=True, defer_build=True)
+
+    def as_json(self) -> dict[str, Any]:
+        """As the server wrote it."""
+        return self.model_dump(exclude_unset=True)
+
+
+class Notice(Answer):
+    code: str
+    detail: str
+
+
+class Description(Answer):
+    name: str
+    id: str
+    spec: dict[str, Any] | None
+    version: int
+    rows: int
+
+
+class Page(Answer):
+    models: list[Description]
+    next: str | None
+
+
+class Observed(Answer):
+    version: int
+    rows: int
+    accepted: int
+    repeated: int = 0
+    skipped: int = 0
+    errors: list[Fault] = Field(default_factory=list)
+    warnings: list[Notice]
+
+    def moved(self, rows_before: int) -> "Observed":
+        """For part of a table: with its rows counted over the whole."""
+        if not self.errors:
+            return self
+        warnings = [
+            Notice(code=each.code, detail=reworded(each.detail, self.errors, rows_before))
+            for each in self.warnings
+        ]
+        errors = [moved(fault, rows_before) for fault in self.errors]
+        return self.model_copy(update={"errors": errors, "warnings": warnings})
+
+
+class Interval(Answer):
+    level: float
+    lower: Quantity
+    upper: Quantity
+
+
+class Prediction(Answer):
+    """For softmax and Dirichlet models, each quantity is a dict by class."""
+
+    version: int | None = None
+    """Only for one row. Many share that of their `Predictions`."""
+    mean: ByClass
+    variance: ByClass
+    model_variance: ByClass
+    noise_variance: ByClass
+    median: Quantity = None
+    mode: Quantity = None
+    interval: Interval | None = None
+    mean_interval: Interval | dict[str, Interval]
+    quantiles: dict[str, Quantity] = Field(default_factory=dict)
+    probability_above: Quantity = None
+    label: Cell = None
+    effective_sample_size: Quantity = None
+    warnings: list[Notice]
+
+
+class Predictions(Answer):
+    version: int
+    """The earliest, if the model learned between two chunks."""
+    predictions: list[Prediction]
+    warnings: list[Notice]
+
+
+class Noise(Answer):
+    std: Quantity
+    degrees_of_freedom: Quantity = None
+
+
+class Dispersion(Answer):
+    scale: float
+    power: float
+
+
+class Group(Answer):
+    x: dict[str, str | None]
+    rows: int
+    parameters: dict[str, ByClass]
+    mean: ByClass
+    variance: ByClass
+    probability_best: Quantity = None
+
+
+class _Posterior(Answer):
+    version: int
+    rows: int
+    classes: list[str] = Field(default_factory=list)
+    log_evidence: Quantity
+    warnings: list[Notice]
+
+
+class Posterior(_Posterior):
+    """Of a regression."""
+
+    terms: list[str]
+    mean: list[Quantity]
+    std: list[Quantity]
+    covariance: list[list[Quantity]] = Field(default_factory=list)
+    noise: Noise | None = None
+    dispersion: Dispersion | None = None
+
+
+class GroupPosterior(_Posterior):
+    """Of a conjugate kind."""
+
+    groups: list[Group]
+
+
+class FunctionPosterior(_Posterior):
+    """Of a Gaussian process."""
+
+    kernel: dict[str, Any]
+    mean: float
+    noise: Noise | None = None
+    points: int
+    exact: bool
+    dual: list[Quantity | list[Quantity]] = Field(default_factory=list)
+    dual_inputs: list[dict[str, Cell]] = Field(default_factory=list)
+
+
+AnyPosterior = Posterior | GroupPosterior | FunctionPosterior
+
+
+class Sample(Answer):
+    version: int
+    draws: list[list[ByClass]]
+    terms: list[str] = Field(default_factory=list)
+    warnings: list[Notice]
+
+
+class Estimate(Answer):
+    version: int
+    terms: list[str]
+    coefficients: list[Quantity]
+    log_likelihood: Quantity
+    converged: bool
+    rows_used: int
+    standard_errors: list[Quantity] = Field(default_factory=list)
+    residual_std: Quantity = None
+    noise_variance: Quantity = None
+    warnings: list[Notice]
+
+
+class Chosen(Answer):
+    version: int
+    index: int | None = None
+    x: dict[str, Cell]
+    probability: Quantity
+    warnings: list[Notice]
+
+
+class Baseline(Answer):
+    mae: Quantity
+    log_score: Quantity = None
+    accuracy: Quantity = None
+
+
+class Bin(Answer):
+    lower: float
+    upper: float
+    share: Quantity
+    expected: Quantity
+    observed: Quantity
+
+
+class Scores(Answer):
+    scored: int
+    log_score: Quantity
+    mae: Quantity
+    rmse: Quantity
+    accuracy: Quantity = None
+    coverage: dict[str, Quantity]
+    baselines: dict[str, Baseline]
+    calibration: list[Bin]
+
+
+class Stretch(Answer):
+    rows: int
+    version: int
+    log_score: Quantity
+    mae: Quantity
+    baseline_mae: Quantity
+    coverage: Quantity = None
+    accuracy: Quantity = None
+
+
+class ScoredRow(Answer):
+    row: int
+    version: int
+    x: dict[str, Cell]
+    y: Cell
+    predicted: Cell
+    probability: float
+    log_score: Quantity
+
+
+class Diagnostics(Scores):
+    version: int
+    rows: int
+    recent: Scores
+    history: list[Stretch]
+    surprises: list[ScoredRow]
+    latest: list[ScoredRow] = Field(default_factory=list)
+    width_factors: dict[str, float] = Field(default_factory=dict)
+    advice: list[Notice]
+    warnings: list[Notice]

@@ -1,0 +1,457 @@
+"""Every route, written once as a plan. `Client` and `AsyncClient` carry the plans out."""
+
+import functools
+import inspect
+import os
+import re
+import uuid
+from collections.abc import Callable, Coroutine, Iterable, Iterator, Mapping, Sequence
+from pathlib import Path
+from typing import (
+    TYPE_CHECKING,
+    Any,
+    Concatenate,
+    Generic,
+    Literal,
+    ParamSpec,
+    TypedDict,
+    TypeVar,
+    Unpack,
+    overload,
+)
+
+import httpx
+from pydantic import TypeAdapter, ValidationError
+
+from bayesd import limits
+from bayesd.client import answers
+from bayesd.client.errors import CallFailed, Refused, Unreachable, move
+from bayesd.client.exchange import Plan, Request, exchange
+from bayesd.client.rows import bodies, encode, is_column, is_table, many_rows, one_row, plain
+from bayesd.errors import BadInput, BayesdError, quote
+
+if TYPE_CHECKING:
+    from bayesd.client.clients import AsyncClient, Client
+
+P = ParamSpec("P")
+T = TypeVar("T")
+
+OnError = Literal["fail", "skip"]
+File = bytes | os.PathLike[str] | str | Iterable[bytes] | Callable[[], Iterable[bytes]]
+"""Its bytes, its path, its blocks, or a function that gives its blocks afresh for a retry."""
+
+MEDIA_TYPES = {
+    ".csv": "text/csv",
+    ".tsv": "text/tab-separated-values",
+    ".json": "application/json",
+    ".jsonl": "application/x-ndjson",
+    ".ndjson": "application/x-ndjson",
+    ".arrow": "application/vnd.apache.arrow.stream",
+    ".arrows": "application/vnd.apache.arrow.stream",
+    ".parquet": "application/vnd.apache.parquet",
+}
+
+_NAME = re.compile(r"[A-Za-z0-9][A-Za-z0-9._-]{0,127}")
+_BLOCK_BYTES = 2**18
+
+
+class Asking(TypedDict, total=False):
+    level: float
+    quantiles: Sequence[float]
+    above: float | None
+    method: Literal["laplace", "map", "mcmc"]
+
+
+class Spelling(TypedDict, total=False):
+    """How a text table is written, where the server cannot tell."""
+
+    delimiter: str
+    decimal: Literal["point", "comma"]
+    date_order: Literal["dmy", "mdy"]
+    encoding: str
+    na: Sequence[str]
+
+
+class call(Generic[P, T]):
+    """Makes a plan a method: a plain one of `Client`, and a coroutine of `AsyncClient`."""
+
+    def __init__(self, plan: Callable[Concatenate[Any, P], Plan[T]]) -> None:
+        self._plan = plan
+
+    @overload
+    def __get__(self, client: "Client", owner: type) -> Callable[P, T]: ...
+    @overload
+    def __get__(
+        self, client: "AsyncClient", owner: type
+    ) -> Callable[P, Coroutine[Any, Any, T]]: ...
+    @overload
+    def __get__(self, client: None, owner: type) -> Callable[..., Any]: ...
+    def __get__(self, client: Any, owner: type) -> Any:
+        return _method(self._plan, owner).__get__(client, owner)
+
+
+@functools.cache
+def _method(plan: Callable[..., Plan[Any]], owner: Any) -> Any:
+    def now(self: Any, /, *arguments: Any, **options: Any) -> Any:
+        return self._run(plan(self, *arguments, **options))
+
+    async def awaited(self: Any, /, *arguments: Any, **options: Any) -> Any:
+        return await now(self, *arguments, **options)
+
+    return functools.wraps(plan)(awaited if inspect.iscoroutinefunction(owner._run) else now)
+
+
+class Calls:
+    url: str
+    retries: int
+    chunk_rows: int
+
+    @call
+    def create(self, name: str, spec: Mapping[str, Any]) -> Plan[answers.Description]:
+        """Create a model. Doing so again with the same spec is safe: a model is never reset."""
+        request = Request("PUT", _path(name), encode(plain(spec)))
+        return self._ask(request, answers.Description)
+
+    @call
+    def describe(self, name: str) -> Plan[answers.Description]:
+        """A model's spec, with its defaults resolved, and how much it has learned."""
+        return self._ask(Request("GET", _path(name)), answers.Description)
+
+    @call
+    def models(self, prefix: str = "") -> Plan[list[answers.Description]]:
+        """All the models whose names start so, in order."""
+        found: list[answers.Description] = []
+        after: str | None = ""
+        while after is not None:
+            query = {"prefix": prefix, "after": after, "limit": 1000}
+            page = yield from self._ask(Request("GET", "/v1/models", query=query), answers.Page)
+            found += page.models
+            after = page.next
+        return found
+
+    @call
+    def delete(self, name: str) -> Plan[None]:
+        """Remove a model, and all that it has learned."""
+        yield from self._send(Request("DELETE", _path(name), repeatable=False))
+
+    @call
+    def observe(
+        self,
+        name: str,
+        x: Any = None,
+        y: Any = None,
+        *,
+        weight: Any = None,
+        exposure: Any = None,
+        trials: Any = None,
+        id: Any = None,
+        on_error: OnError = "fail",
+        key: str | None = None,
+    ) -> Plan[answers.Observed]:
+        """Learn `x` and `y`, a table that holds its own target, or the outcome `y` of an `id`.
+
+        Many rows go in chunks, each all or nothing. If one fails, the error's `accepted` counts
+        the rows that stand, and the same call with the error's `key` passes over them.
+        """
+        beside = _given(y=y, weight=weight, exposure=exposure, trials=trials, id=id)
+        if y is None and (x is None or beside):
+            raise BadInput("y is missing. Pass it, or pass a table alone that holds the target.")
+        is_one = y is not None and not is_column(y) and not is_table(x) and not is_column(id)
+        chunks = (
+            [(plain(beside) | _given(x=one_row(x)), 1)]
+            if is_one
+            else bodies(x, beside, self.chunk_rows)
+        )
+        key = key or uuid.uuid4().hex
+        path, query = _path(name, "observe"), {"on_error": on_error}
+        parts: list[answers.Observed] = []
+        sent = 0
+        try:
+            for body, count in chunks:
+                part_key = f"{key}+{sent}" if sent else key
+                request = Request("POST", path, encode(body), query, key=part_key)
+                parts.append((yield from self._ask(request, answers.Observed)).moved(sent))
+                sent += count
+        except BayesdError as error:
+            _account(error, sent, sum(part.accepted for part in parts), key)
+            raise
+        return _summed(parts)
+
+    @call
+    def observe_file(
+        self,
+        name: str,
+        file: File,
+        content_type: str | None = None,
+        *,
+        on_error: OnError = "fail",
+        key: str | None = None,
+        **spelling: Unpack[Spelling],
+    ) -> Plan[answers.Observed]:
+        """Stream a table of any length as it is saved. If it fails, the rows before stand."""
+        query = {"stream": True, "on_error": on_error, **spelling}
+        key = key or uuid.uuid4().hex
+        request = _upload(_path(name, "observe"), file, content_type, query, key)
+        try:
+            return (yield from self._ask(request, answers.Observed))
+        except CallFailed as error:
+            error.key = key
+            raise
+
+    @call
+    def predict(
+        self,
+        name: str,
+        x: Any = None,
+        *,
+        exposure: float | None = None,
+        trials: int | None = None,
+        id: str | int | None = None,
+        **asking: Unpack[Asking],
+    ) -> Plan[answers.Prediction]:
+        """The next observation at one row. With an `id`, the server remembers the row."""
+        row = one_row(x)
+        if is_table(x) or (isinstance(row, list) and any(isinstance(c, dict | list) for c in row)):
+            raise BadInput("x holds many rows. Call predict_many.")
+        body = plain(_given(x=row, exposure=exposure, trials=trials, id=id, **asking))
+        return self._ask(Request("POST", _path(name, "predict"), encode(body)), answers.Prediction)
+
+    @call
+    def predict_many(
+        self,
+        name: str,
+        x: Any,
+        *,
+        exposure: Any = None,
+        trials: Any = None,
+        id: Any = None,
+        **asking: Unpack[Asking],
+    ) -> Plan[answers.Predictions]:
+        """The next observation at each row, in order. A flat list is one input's column."""
+        beside = _given(exposure=exposure, trials=trials, id=id)
+        path, query = _path(name, "predict"), plain(_given(**asking))
+        parts: list[answers.Predictions] = []
+        sent = 0
+        try:
+            for body, count in bodies(x, beside, min(self.chunk_rows, limits.PREDICTED_ROWS)):
+                request = Request("POST", path, encode(body), query)
+                parts.append((yield from self._ask(request, answers.Predictions)))
+                sent += count
+        except BayesdError as error:
+            move(error, sent)
+            raise
+        return answers.Predictions(
+            version=min(part.version for part in _some(parts)),
+            predictions=[row for part in parts for row in part.predictions],
+            warnings=list(dict.fromkeys(each for part in parts for each in part.warnings)),
+        )
+
+    @call
+    def predict_file(
+        self,
+        name: str,
+        file: File,
+        content_type: str | None = None,
+        *,
+        spelling: Spelling | None = None,
+        **asking: Unpack[Asking],
+    ) -> Plan[answers.Predictions]:
+        """The next observation at each row of a table as it is saved, in one request."""
+        query = plain(_given(**asking, **(spelling or {})))
+        request = _upload(_path(name, "predict"), file, content_type, query, key=None)
+        return self._ask(request, answers.Predictions)
+
+    @call
+    def posterior(
+        self, name: str, *, covariance: bool = False, dual: bool = False
+    ) -> Plan[answers.AnyPosterior]:
+        """What the model has learned so far."""
+        query = {"covariance": covariance, "dual": dual}
+        return self._posterior(Request("GET", _path(name, "posterior"), query=query))
+
+    @call
+    def refit(self, name: str) -> Plan[answers.AnyPosterior]:
+        """Tune the model to all its rows now."""
+        return self._posterior(Request("POST", _path(name, "refit")))
+
+    @call
+    def sample(
+        self, name: str, n: int = 1, x: Any = None, *, seed: int | None = None, prior: bool = False
+    ) -> Plan[answers.Sample]:
+        """Draws of the weights or, at the rows `x`, of the mean function jointly."""
+        at = None if x is None else many_rows(x)
+        body = plain(_given(n=n, x=at, seed=seed, prior=prior))
+        return self._ask(Request("POST", _path(name, "sample"), encode(body)), answers.Sample)
+
+    @call
+    def estimate(
+        self,
+        name: str,
+        method: Literal["ml", "map", "ridge", "lasso"],
+        *,
+        penalty: float | None = None,
+        standardize: bool = False,
+        solver: Literal["newton", "gd", "sgd"] = "newton",
+    ) -> Plan[answers.Estimate]:
+        """A point estimate of the weights."""
+        body = plain(_given(method=method, penalty=penalty, standardize=standardize, solver=solver))
+        return self._ask(Request("POST", _path(name, "estimate"), encode(body)), answers.Estimate)
+
+    @call
+    def choose(
+        self,
+        name: str,
+        candidates: Any = None,
+        *,
+        bounds: Mapping[str, Sequence[Any]] | None = None,
+        x: Mapping[str, Any] | None = None,
+        strategy: Literal["thompson", "ucb", "expected_improvement"] | None = None,
+        goal: Literal["max", "min"] = "max",
+        reward_class: answers.Cell = None,
+        level: float | None = None,
+        exposure: Any = None,
+        trials: Any = None,
+        id: str | int | None = None,
+        seed: int | None = None,
+    ) -> Plan[answers.Chosen]:
+        """The row to try next, among `candidates` or within `bounds`. `x` has the other inputs."""
+        body = _given(
+            candidates=None if candidates is None else many_rows(candidates),
+            bounds=bounds,
+            x=one_row(x),
+            strategy=strategy,
+            goal=goal,
+            reward_class=reward_class,
+            level=level,
+            exposure=exposure,
+            trials=trials,
+            id=id,
+            seed=seed,
+        )
+        request = Request("POST", _path(name, "choose"), encode(plain(body)))
+        return self._ask(request, answers.Chosen)
+
+    @call
+    def diagnostics(self, name: str, *, latest: int = 0) -> Plan[answers.Diagnostics]:
+        """Whether the model can be trusted: how it did on each row before it learned that row."""
+        request = Request("GET", _path(name, "diagnostics"), query={"latest": latest})
+        return self._ask(request, answers.Diagnostics)
+
+    @call
+    def export_model(self, name: str) -> Plan[bytes]:
+        """The model as one portable file."""
+        response = yield from self._send(Request("GET", _path(name, "export")))
+        if "bayesd-version" not in response.headers:
+            raise Refused.foreign(response)
+        return response.content
+
+    @call
+    def import_model(self, name: str, export: bytes) -> Plan[answers.Description]:
+        """Create a model from an export. It never replaces one."""
+        path, kind = _path(name, "import"), "application/octet-stream"
+        request = Request("PUT", path, export, content_type=kind, repeatable=False)
+        return self._ask(request, answers.Description)
+
+    @call
+    def rollback(self, name: str, version: int) -> Plan[answers.Description]:
+        """Undo the changes after a version. A second one would also undo what came in between."""
+        body = encode({"version": plain(version)})
+        request = Request("POST", _path(name, "rollback"), body, repeatable=False)
+        return self._ask(request, answers.Description)
+
+    def _send(self, request: Request) -> Plan[httpx.Response]:
+        return exchange(request, self.url, self.retries)
+
+    def _ask(self, request: Request, shape: type[T]) -> Plan[T]:
+        response = yield from self._send(request)
+        try:
+            answer: T = _adapter(shape).validate_json(response.content)
+        except ValidationError as error:
+            raise Refused.foreign(response) from error
+        return answer
+
+    def _posterior(self, request: Request) -> Plan[answers.AnyPosterior]:
+        shape: Any = answers.AnyPosterior
+        return self._ask(request, shape)
+
+
+_adapter: Callable[[Any], TypeAdapter[Any]] = functools.cache(TypeAdapter)
+
+
+def _path(name: str, route: str = "") -> str:
+    # A slash or two dots would reach another route.
+    if not isinstance(name, str) or not _NAME.fullmatch(name):
+        raise BadInput(
+            f"{quote(name)} cannot name a model. Use up to 128 letters, digits, dots, dashes and "
+            "underscores, starting with a letter or a digit."
+        )
+    return f"/v1/models/{name}/{route}".removesuffix("/")
+
+
+def _given(**fields: Any) -> dict[str, Any]:
+    return {name: value for name, value in fields.items() if value is not None}
+
+
+def _some(parts: list[T]) -> list[T]:
+    if not parts:
+        raise BadInput("There are no rows. Send at least one.")
+    return parts
+
+
+def _summed(parts: list[answers.Observed]) -> answers.Observed:
+    if len(_some(parts)) == 1:
+        return parts[0]
+    repeated, skipped = sum(part.repeated for part in parts), sum(part.skipped for part in parts)
+    errors = [fault for part in parts for fault in part.errors][: limits.REPORTED_FAULTS]
+    details = {each.code: each.detail for part in parts for each in part.warnings}
+    if repeated:
+        details["repeated_ids"] = f"Ids that had had their outcomes already: {repeated}."
+    if skipped:
+        details["skipped_rows"] = f"Rows skipped: {skipped}. The first was {errors[0]}"
+    return answers.Observed(
+        version=parts[-1].version,
+        rows=parts[-1].rows,
+        accepted=sum(part.accepted for part in parts),
+        repeated=repeated,
+        skipped=skipped,
+        errors=errors,
+        warnings=[answers.Notice(code=code, detail=detail) for code, detail in details.items()],
+    )
+
+
+def _account(error: BayesdError, sent: int, accepted: int, key: str) -> None:
+    """Makes the failure of one chunk speak of the whole table."""
+    error.accepted = accepted
+    if isinstance(error, CallFailed):
+        error.key = key
+    in_doubt = isinstance(error, Unreachable) and error.was_sent
+    if sent or in_doubt:
+        error.detail += (
+            f" Rows that stand: {accepted}{', and perhaps those of the last chunk' * in_doubt}. "
+            f"To pass over them, call again with key={quote(key)}."
+        )
+    move(error, sent)
+
+
+def _upload(
+    path: str, file: File, content_type: str | None, query: Mapping[str, Any], key: str | None
+) -> Request:
+    content: bytes | Callable[[], Iterable[bytes]]
+    spent = False
+    if isinstance(file, str | os.PathLike):
+        suffix = Path(os.fspath(file).lower().removesuffix(".gz")).suffix
+        content, content_type = (
+            functools.partial(_blocks, Path(file)),
+            content_type or MEDIA_TYPES.get(suffix),
+        )
+    elif isinstance(file, bytes) or callable(file):
+        content = file
+    else:
+        content, spent = file.__iter__, True
+    return Request("POST", path, content, query, content_type or "text/csv", key, spent=spent)
+
+
+def _blocks(path: Path) -> Iterator[bytes]:
+    with path.open("rb") as file:
+        while block := file.read(_BLOCK_BYTES):
+            yield block

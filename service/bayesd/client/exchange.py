@@ -1,0 +1,110 @@
+"""A call as a plan: a generator that yields requests and pauses, and does no I/O itself."""
+
+import logging
+import random
+import time
+from collections.abc import Callable, Generator, Iterable, Mapping
+from contextlib import suppress
+from dataclasses import dataclass, field
+from email.utils import parsedate_to_datetime
+from typing import Any, TypeVar
+
+import httpx
+
+from bayesd.client.errors import Refused, Unreachable
+
+logger = logging.getLogger("bayesd.client")
+
+T = TypeVar("T")
+
+_FIRST_PAUSE = 0.25
+_LONGEST_PAUSE = 8.0
+_LONGEST_RETRY_AFTER = 120.0
+_NEVER_SENT = (httpx.ConnectError, httpx.ConnectTimeout, httpx.PoolTimeout)
+_PASSING_TROUBLE = (408, 429, 502, 503, 504)
+
+
+@dataclass(frozen=True)
+class Request:
+    method: str
+    path: str
+    content: bytes | Callable[[], Iterable[bytes]] = b""
+    """A function gives the body afresh for each attempt."""
+    query: Mapping[str, Any] = field(default_factory=dict)
+    content_type: str = "application/json"
+    key: str | None = None
+    repeatable: bool = True
+    """Whether it may be sent again when the server may have acted on it already."""
+    spent: bool = False
+    """Whether sending uses the body up, as with a pipe."""
+
+
+@dataclass(frozen=True)
+class Pause:
+    seconds: float
+
+
+Outcome = httpx.Response | httpx.RequestError
+Plan = Generator[Request | Pause, Any, T]
+"""Each request is answered with its `Outcome`."""
+
+
+def exchange(request: Request, url: str, retries: int) -> Plan[httpx.Response]:
+    """A successful response, tried for as long as that is safe and may help."""
+    attempt, was_sent = 0, False
+    while True:
+        outcome: Outcome = yield request
+        if isinstance(outcome, httpx.Response) and outcome.is_success:
+            return outcome
+        was_sent |= not isinstance(outcome, _NEVER_SENT)
+        pause = max(_backoff(attempt), _retry_after(outcome))
+        if attempt >= retries or pause > _LONGEST_RETRY_AFTER or not _may_retry(request, outcome):
+            if isinstance(outcome, httpx.Response):
+                raise Refused.of(outcome)
+            raise _unreachable(request, url, outcome, was_sent) from outcome
+        cause = outcome.status_code if isinstance(outcome, httpx.Response) else "no answer"
+        logger.info("Got %s from %s. Trying again.", cause, url)
+        yield Pause(pause)
+        attempt += 1
+
+
+def _may_retry(request: Request, outcome: Outcome) -> bool:
+    if isinstance(outcome, _NEVER_SENT):
+        return True
+    if request.spent:
+        return False
+    if not isinstance(outcome, httpx.Response):
+        return request.repeatable
+    if not request.repeatable:
+        # Only this says that nothing was done: a 503 may be a commit whose own answer was lost.
+        return outcome.status_code == 429
+    in_flight = outcome.status_code == 409 and request.key is not None
+    return in_flight or outcome.status_code in _PASSING_TROUBLE
+
+
+def _backoff(attempt: int) -> float:
+    """Jittered, so that clients which failed together do not return together."""
+    return min(_FIRST_PAUSE * 2.0 ** min(attempt, 16), _LONGEST_PAUSE) * random.uniform(0.7, 1)
+
+
+def _retry_after(outcome: Outcome) -> float:
+    header = outcome.headers.get("retry-after", "") if isinstance(outcome, httpx.Response) else ""
+    if header.isascii() and header.isdigit():
+        return float(header)
+    with suppress(ValueError):
+        return parsedate_to_datetime(header).timestamp() - time.time()
+    return 0.0
+
+
+def _unreachable(request: Request, url: str, error: Exception, was_sent: bool) -> Unreachable:
+    cause = str(error).rstrip(".") or type(error).__name__
+    if not was_sent:
+        return Unreachable(
+            f"No server answers at {url} ({cause}). Start one with `bayesd serve`, or set "
+            "BAYESD_URL."
+        )
+    doubt = " It may have been carried out: look at the model before you send it again."
+    return Unreachable(
+        f"The answer from {url} was lost ({cause}).{'' if request.repeatable else doubt}",
+        was_sent=True,
+    )
