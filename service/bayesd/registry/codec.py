@@ -46,6 +46,12 @@ def format_of(data: bytes) -> int | None:
     return int(_HEAD.unpack_from(data)[1]) if is_ours else None
 
 
+def json_of(data: bytes) -> bytes:
+    """Unparsed, and unchecked."""
+    start = _HEAD.size + _LENGTH.size
+    return data[start : start + int.from_bytes(data[_HEAD.size : start], "little")]
+
+
 def decode(data: bytes, shape: type[T]) -> T:
     try:
         magic, version, checksum = _HEAD.unpack_from(data)

@@ -28,7 +28,7 @@ def block_starts(seen: int, rows: int, memory: float, step_cost: float) -> list[
 
     Blocks shrink towards the end, since the latest marks are those that `calibrate` acts on.
     """
-    steps = int(min(max(_REHEARSAL_BUDGET / step_cost, 2), _MOST_STEPS))
+    steps = int(min(max(_REHEARSAL_BUDGET / max(step_cost, 1), 2), _MOST_STEPS))
     starts = _walk_back(seen, rows, memory, parts=8)
     if len(starts) > steps + 1:
         starts = _walk_back(seen, rows, memory, parts=0)[-steps:]
