@@ -37,6 +37,6 @@ async def observe(name: str, row: Observation) -> dict[str, int]:
 
 @app.post("/v1/models/{name}/predict")
 async def predict(name: str, row: Question) -> dict[str, float]:
-    found = models[name].predict_one(row.x, with_dist=True)
+    found = models[name].predict_dist_one(row.x)
     mean, reach = found.mu, 1.96 * found.sigma
     return {"mean": mean, "variance": found.sigma**2, "lower": mean - reach, "upper": mean + reach}

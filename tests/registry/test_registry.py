@@ -75,6 +75,12 @@ class WatchedStore(SqliteStore):
             self.gate.set()
 
 
+@pytest.fixture(autouse=True)
+def commits_in_a_thread(monkeypatch):
+    """As on a slow disk, so that a test can hold one back while the loop goes on."""
+    monkeypatch.setattr("bayesd.registry.database._QUICK_SECONDS", 0)
+
+
 def in_event_loop(test):
     @functools.wraps(test)
     def run(**fixtures):

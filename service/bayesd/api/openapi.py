@@ -62,8 +62,10 @@ def _problem(status: int) -> dict[str, Any]:
     return {"description": _MEANINGS[status], "content": {MEDIA_TYPE: content}}
 
 
-def gives(example: dict[str, Any]) -> dict[int | str, dict[str, Any]]:
-    return {200: {"content": {"application/json": {"example": example}}}}
+def gives(example: dict[str, Any], *tables: str) -> dict[int | str, dict[str, Any]]:
+    """`tables` are the media types that `Accept` may ask for instead."""
+    others = {each: {"schema": {"type": "string", "format": "binary"}} for each in tables}
+    return {200: {"content": {"application/json": {"example": example}, **others}}}
 
 
 def takes(

@@ -35,12 +35,17 @@ Outcomes = Annotated[
 _ID = {"type": ["string", "integer"], "minLength": 1, "maxLength": limits.LABEL_LENGTH}
 Id = Annotated[Any, WithJsonSchema(_ID)]
 Ids = Annotated[Any, WithJsonSchema({"anyOf": [_ID, {"type": "array", "items": _ID}]})]
+_ROLES: tuple[Role, ...] = get_args(Role)
 
 
 def beside_x(document: Document) -> dict[Role, Any]:
     """The fields that were sent with one value for each row. A null `y` counts as sent."""
-    sent = {role: getattr(document, role) for role in get_args(Role) if hasattr(document, role)}
-    return {role: value for role, value in sent.items() if value is not None or role == "y"}
+    sent = vars(document)
+    return {
+        role: sent[role]
+        for role in _ROLES
+        if role in sent and (role == "y" or sent[role] is not None)
+    }
 
 
 _Probability = Annotated[float, Field(gt=0, lt=1, allow_inf_nan=False)]

@@ -28,11 +28,13 @@ _MAGIC = b"BAYD"
 _HEAD = struct.Struct("<4sHI")
 _LENGTH = struct.Struct("<I")
 _ARRAY_TYPES = {"f": "<f8", "i": "<i8", "b": "|b1", "u": "|u1"}
+_PLAIN = frozenset({str, int, float, bool, type(None)})
+_to_json = json.JSONEncoder(separators=(",", ":"), check_circular=False).encode
 
 
 def encode(value: object) -> bytes:
     arrays = bytearray()
-    text = json.dumps(_to_tree(value, arrays), separators=(",", ":")).encode()
+    text = _to_json(_to_tree(value, arrays)).encode()
     # Padding keeps the arrays aligned, so that they can be used where they lie.
     text += b" " * (-(_HEAD.size + _LENGTH.size + len(text)) % 8)
     front = _LENGTH.pack(len(text)) + text
@@ -77,21 +79,25 @@ def decode(data: bytes, shape: type[T]) -> T:
 
 
 def _to_tree(value: Any, arrays: bytearray) -> Any:
+    if names := getattr(value, "__dataclass_fields__", None):
+        return {
+            name: each if type(each := getattr(value, name)) in _PLAIN else _to_tree(each, arrays)
+            for name in names
+        }
     if isinstance(value, bytes):
         value = np.frombuffer(value, np.uint8)
     if isinstance(value, np.ndarray):
         kind, offset = value.dtype.kind, len(arrays)
         # BLAS rounds differently by memory order, and a restart should not change a digit.
-        order: Literal["C", "F"] = "F" if np.isfortran(value) else "C"
+        order: Literal["C", "F"] = "F" if value.flags.fnc else "C"
         arrays += value.astype(_ARRAY_TYPES[kind], copy=False).tobytes(order)
-        arrays += bytes(-len(arrays) % 8)
+        if padding := -len(arrays) % 8:
+            arrays += bytes(padding)
         return {"type": kind, "shape": value.shape, "order": order, "offset": offset}
-    if dataclasses.is_dataclass(value):
-        return {name: _to_tree(getattr(value, name), arrays) for name in value.__dataclass_fields__}
     if isinstance(value, dict):
         return [[key, _to_tree(each, arrays)] for key, each in value.items()]
     if isinstance(value, tuple):
-        return [_to_tree(each, arrays) for each in value]
+        return [each if type(each) in _PLAIN else _to_tree(each, arrays) for each in value]
     return value
 
 

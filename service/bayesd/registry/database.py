@@ -1,6 +1,8 @@
 """The store, off the event loop, with group commit."""
 
 import asyncio
+import math
+import time
 from collections.abc import AsyncIterator, Awaitable, Callable
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import asynccontextmanager
@@ -16,6 +18,10 @@ Item = TypeVar("Item")
 # Each of these may hold a connection to a shared store.
 _READERS = 4
 _TURNS = 4
+
+# On a quick local disk, a small commit takes less time than handing it to a thread and back.
+_QUICK_SECONDS = 0.002
+_SMALL_BYTES = 2**16
 
 
 class _Batcher(Generic[Item, T]):
@@ -63,15 +69,18 @@ class Database:
             self._readers = ThreadPoolExecutor(_READERS, "store-reader")
             self._turn_takers = ThreadPoolExecutor(_TURNS, "store-turn")
         self._turns = asyncio.Semaphore(_TURNS)
+        self._in_threads = 0
+        self._commit_seconds = math.inf if store.is_shared else 0.0
+        """What small commits have taken lately."""
         self._writes = _Batcher(self._write)
         self._heads = _Batcher(self._read_heads)
 
     async def call(self, function: Callable[[Store], T]) -> T:
-        return await _run(self._readers, lambda: function(self._store))
+        return await self._in_thread(self._readers, lambda: function(self._store))
 
-    async def commit(self, write: Write) -> Verdict:
+    def commit(self, write: Write) -> Awaitable[Verdict]:
         """Writes that arrive during one sync to disk share the next, whatever their models."""
-        return await self._writes.submit(write)
+        return self._writes.submit(write)
 
     async def head(self, name: str) -> tuple[str, int] | None:
         """The model's id and version, as of some moment after this call."""
@@ -81,11 +90,11 @@ class Database:
     async def turn(self, model_id: str) -> AsyncIterator[Callable[[Commit], Awaitable[Verdict]]]:
         """Keeps other processes from the model until the block ends, or commits once."""
         async with self._turns:
-            turn = await _run(self._turn_takers, lambda: self._store.take_turn(model_id))
+            turn = await self._in_thread(self._turn_takers, lambda: self._store.take_turn(model_id))
             try:
-                yield lambda commit: _run(self._turn_takers, lambda: turn.commit(commit))
+                yield lambda commit: self._in_thread(self._turn_takers, lambda: turn.commit(commit))
             finally:
-                await _run(self._turn_takers, turn.close)
+                await self._in_thread(self._turn_takers, turn.close)
 
     async def close(self) -> None:
         for threads in {self._readers, self._turn_takers, self._writer}:
@@ -98,11 +107,31 @@ class Database:
 
     async def _write(self, group: list[Write]) -> list[Verdict | Exception]:
         try:
-            return [*await _run(self._writer, lambda: self._store.commit(group))]
+            if not all(map(_is_small, group)):
+                return [*await self._in_thread(self._writer, lambda: self._store.commit(group))]
+            if self._commit_seconds < _QUICK_SECONDS and not self._in_threads:
+                return [*self._timed_commit(group)]
+            return [*await self._in_thread(self._writer, lambda: self._timed_commit(group))]
         except Exception as error:
             if len(group) == 1:
                 raise
             return await self._write_apart(group, error)
+
+    def _timed_commit(self, group: list[Write]) -> list[Verdict]:
+        began = time.perf_counter()
+        verdicts = self._store.commit(group)
+        self._commit_seconds = (3 * self._commit_seconds + time.perf_counter() - began) / 4
+        return verdicts
+
+    async def _in_thread(self, threads: ThreadPoolExecutor, function: Callable[[], T]) -> T:
+        def over(_: object) -> None:
+            self._in_threads -= 1
+
+        # The call goes on if its caller leaves, and the store is in use until it ends.
+        running = _run(threads, function)
+        self._in_threads += 1
+        running.add_done_callback(over)
+        return await asyncio.shield(running)
 
     async def _write_apart(self, group: list[Write], error: Exception) -> list[Verdict | Exception]:
         """One of them may be the cause, such as a large one on a nearly full disk."""
@@ -120,5 +149,12 @@ class Database:
         return results
 
 
-def _run(threads: ThreadPoolExecutor, function: Callable[[], T]) -> Awaitable[T]:
+def _is_small(write: Write) -> bool:
+    if isinstance(write, Commit):
+        size = sum(len(entry.data) for entry in write.entries) + 500 * len(write.settlements)
+        return write.checkpoint is None and size < _SMALL_BYTES
+    return 1000 * len(write.rows) < _SMALL_BYTES
+
+
+def _run(threads: ThreadPoolExecutor, function: Callable[[], T]) -> asyncio.Future[T]:
     return asyncio.get_running_loop().run_in_executor(threads, function)

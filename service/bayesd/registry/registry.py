@@ -190,7 +190,7 @@ class Registry:
 
     async def _measure(self) -> None:
         while True:
-            more = self._cache.measure_some(4)
+            more = self._cache.measure_next()
             await asyncio.sleep(0 if more else _UPKEEP_SECONDS)
 
 

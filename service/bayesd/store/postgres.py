@@ -55,6 +55,9 @@ class _Session:
         )
         return cursor.fetchall() if cursor.description else []
 
+    def count(self, statement: str, *parameters: object) -> int:
+        return self._connection.execute(statement.replace("?", "%s"), parameters).rowcount
+
     def run_each(self, statement: str, parameters: Iterable[Sequence[object]]) -> None:
         self._connection.cursor().executemany(statement.replace("?", "%s"), parameters)
 

@@ -19,6 +19,9 @@ class Session(Protocol):
 
     def run(self, statement: str, *parameters: object) -> list[Any]: ...
 
+    def count(self, statement: str, *parameters: object) -> int:
+        """Runs it, and tells how many rows it changed."""
+
     def run_each(self, statement: str, parameters: Iterable[Sequence[object]]) -> None: ...
 
 

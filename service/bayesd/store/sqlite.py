@@ -44,6 +44,9 @@ class _Session:
     def run(self, statement: str, *parameters: object) -> list[Any]:
         return self.connection.execute(statement, parameters).fetchall()
 
+    def count(self, statement: str, *parameters: object) -> int:
+        return self.connection.execute(statement, parameters).rowcount
+
     def run_each(self, statement: str, parameters: Iterable[Sequence[object]]) -> None:
         self.connection.executemany(statement, parameters)
 

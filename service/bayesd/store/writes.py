@@ -21,14 +21,16 @@ def waiting(session: Session, model: str, ids: Sequence[str]) -> list[Waiting]:
 
 def _commit(session: Session, commit: Commit) -> Verdict:
     model, now = commit.model_id, time.time()
-    head = session.run(f"SELECT version FROM models WHERE id = ? {session.unless_locked}", model)
-    if head != [(commit.expected_version,)]:
+    head = f"SELECT id FROM models WHERE id = ? AND version = ? {session.unless_locked}"
+    if commit.receipts:
+        # Receipts hold still only while the head is locked.
+        if not session.run(head, model, commit.expected_version):
+            return Verdict(False)
+        if overtaken := _overtaken(session, commit):
+            return Verdict(False, overtaken)
+    move = f"UPDATE models SET version = ?, rows = ? WHERE id = ({head})"
+    if not session.count(move, commit.version, commit.rows, model, commit.expected_version):
         return Verdict(False)
-    if commit.receipts and (overtaken := _overtaken(session, commit)):
-        return Verdict(False, overtaken)
-    session.run(
-        "UPDATE models SET version = ?, rows = ? WHERE id = ?", commit.version, commit.rows, model
-    )
     for entry in commit.entries:
         session.run("INSERT INTO log VALUES (?, ?, ?)", model, entry.version, entry.data)
     if commit.undoes_after is not None:

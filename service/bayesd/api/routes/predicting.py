@@ -7,11 +7,12 @@ from pydantic import TypeAdapter
 
 from bayesd import limits
 from bayesd.api import answers, examples
+from bayesd.api.accept import TABLES, table_format
 from bayesd.api.body import Body
 from bayesd.api.dependencies import CurrentModel, RawBody
 from bayesd.api.keys import require_write
 from bayesd.api.openapi import gives, problems, takes
-from bayesd.api.predictions import by_row
+from bayesd.api.predictions import Predictions
 from bayesd.api.requests import PredictOptions, Question, SampleRequest, beside_x
 from bayesd.core.rows import Inputs
 from bayesd.errors import BadInput, TooLarge
@@ -33,7 +34,7 @@ _MCMC_STEPS = 1000
 @router.post(
     "/{name}/predict",
     response_model=answers.OnePrediction | answers.ManyPredictions,
-    responses=gives(examples.PREDICTED) | problems(408, 413, 415, 429, 507),
+    responses=gives(examples.PREDICTED, *TABLES) | problems(408, 413, 415, 429, 507),
     openapi_extra=takes(Question, examples.QUESTIONS, tables=examples.ASKED_TABLE),
 )
 async def predict(
@@ -49,8 +50,9 @@ async def predict(
     else:
         document = await body.json()
         refuse_flat_row(schema, document, Question.model_fields)
-        merged = options.model_dump() | document if isinstance(document, dict) else document
-        options = question = validate(_QUESTION, merged)
+        if options.model_fields_set and isinstance(document, dict):
+            document = options.model_dump() | document
+        options = question = validate(_QUESTION, document)
         if question.id is not None:
             require_write(body.scope)
         batch = await read_x(schema, question)
@@ -59,9 +61,8 @@ async def predict(
     _check_count(len(inputs))
     head = model.head
 
-    def predicted() -> list[answers.Json]:
-        prediction = head.model.predict(inputs, options.method)
-        return by_row(prediction, options, head.scorecard.calibration)
+    def predicted() -> Predictions:
+        return Predictions.of(head.model.predict(inputs, options.method), options, head.calibration)
 
     def answer(version: int, rows: list[answers.Json]) -> Response:
         if not many:
@@ -72,12 +73,22 @@ async def predict(
     writing = WRITING_A_NUMBER * len(inputs) * (12 + len(options.quantiles))
     sampling = head.model.cost() * _MCMC_STEPS if options.method == "mcmc" else 0
     cost = head.model.cost(inputs) + sampling + writing
+    if not ids and (media_type := table_format(body.header(b"accept"))):
+        return await compute(cost, lambda: _as_table(predicted(), head.version, media_type))
     if not ids:
-        return await compute(cost, lambda: answer(head.version, predicted()))
-    fresh = [{"version": head.version, **row} for row in await compute(cost, predicted)]
+        return await compute(cost, lambda: answer(head.version, predicted().by_row()))
+    rows = await compute(cost, lambda: predicted().by_row())
+    fresh = [{"version": head.version, **row} for row in rows]
     first = await _remember(model, ids, inputs, options, fresh)
     version = min(row.pop("version") for row in first)
     return await compute(writing, lambda: answer(version, first))
+
+
+def _as_table(predictions: Predictions, version: int, media_type: str) -> Response:
+    from bayesd.api import prediction_tables  # pyarrow would slow every start.
+
+    content = prediction_tables.write(predictions, version, media_type)
+    return Response(content, headers={"Bayesd-Version": str(version)}, media_type=media_type)
 
 
 async def _remember(

@@ -6,11 +6,12 @@ rows in one step, as it would with no scoring.
 """
 
 from collections.abc import Iterator
+from contextlib import suppress
 
 import numpy as np
 
 from bayesd.core.arrays import Indices
-from bayesd.core.model import Model
+from bayesd.core.model import Model, Prediction
 from bayesd.core.rows import Rows
 from bayesd.core.scoring.scorecard import RECENT_ROWS
 from bayesd.errors import BayesdError
@@ -62,15 +63,13 @@ def affordable(model: Model, rows: Rows, first: int) -> Indices:
 
 def rehearse(
     model: Model, rows: Rows, starts: list[int], scored: Indices
-) -> Iterator[tuple[Model, slice]]:
-    """For each block: the model just before it, and its part of `scored`."""
+) -> Iterator[tuple[Prediction, slice]]:
+    """For each block: its part of `scored`, as the model just before it predicts them."""
     learned, bounds = 0, [*np.searchsorted(scored, starts).tolist(), len(scored)]
-    for block, start in enumerate(starts):
-        if start > learned:
-            try:
+    # A part may overflow where the whole did not. That must not cost the rows.
+    with suppress(BayesdError):
+        for block, start in enumerate(starts):
+            if start > learned:
                 model, learned = model.learn(rows[learned:start]), start
-            except BayesdError:
-                # A part may overflow where the whole did not. That must not cost the rows.
-                return
-        if bounds[block] < bounds[block + 1]:
-            yield model, slice(bounds[block], bounds[block + 1])
+            if len(asked := scored[(part := slice(bounds[block], bounds[block + 1]))]):
+                yield model.predict(rows.inputs.select(asked)), part

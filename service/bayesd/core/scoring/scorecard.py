@@ -28,7 +28,7 @@ class Scorecard:
 
     def including(self, marks: Marks) -> "Scorecard":
         card = replace(self, recent=(*self.recent, marks))
-        is_long = len(card.recent) > _MOST_PIECES or len(marks) > RECENT_ROWS // 10
+        is_long = len(card.recent) > _MOST_PIECES or sum(map(len, card.recent)) > 2 * RECENT_ROWS
         return card.compacted() if is_long else card
 
     def compacted(self) -> "Scorecard":

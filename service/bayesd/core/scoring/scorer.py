@@ -1,20 +1,20 @@
 """From a model and the rows that it is about to learn, to its next scorecard."""
 
 import math
-from contextlib import suppress
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
 
-from bayesd.core.arrays import EPSILON, Indices, Mask, Matrix, blocks, quietly
+from bayesd.core.arrays import EPSILON, Indices, Mask, Matrix, Vector, blocks, quietly
 from bayesd.core.model import Label, Model, Prediction
 from bayesd.core.rows import Rows, positions
 from bayesd.core.scoring import marks, rehearsal
 from bayesd.core.scoring.baselines import Baselines
 from bayesd.core.scoring.calibration import GRID, Calibration
+from bayesd.core.scoring.forecasts import Forecast, answered, joined
 from bayesd.core.scoring.marks import Mark, Marks
-from bayesd.core.scoring.scorecard import Scorecard
-from bayesd.errors import BayesdError
+from bayesd.core.scoring.scorecard import RECENT_ROWS, Scorecard
 
 _REPORTED = [GRID.index(level) for level in marks.LEVELS]
 
@@ -38,8 +38,20 @@ class Scorer:
 
     def cost(self, rows: int, seen: int) -> float:
         """Roughly what scoring adds to learning, in the units of `Model.cost`."""
-        is_rehearsed = rows > 4 and 16 * rows > min(seen, 2 * self.half_life)
-        return 1e7 * is_rehearsed + (1e4 if self.calibrates else 1e3) * rows
+        return 1e7 * self.is_long(rows, seen) + (1e4 if self.calibrates else 1e3) * rows
+
+    def is_long(self, rows: int, seen: int) -> bool:
+        """Whether one prediction may be too stale for so many rows."""
+        memory = 2 * self.half_life if self.clock is None else 0.0
+        return rows > 4 and (16 * rows > min(seen, memory) or rows > RECENT_ROWS)
+
+    @quietly
+    def marking(self, card: Scorecard, forecasts: Sequence[Forecast]) -> Scorecard:
+        for rows, prediction, seen, versions in joined(forecasts):
+            every = np.arange(len(rows))
+            table = _table(rows.weight, seen + every, np.array(versions))
+            card = self._scored(card, rows, every, table, [(prediction, slice(None))])
+        return card
 
     @quietly
     def score(
@@ -59,20 +71,28 @@ class Scorer:
         rows = rows.select(rows.weight > 0)
         starts = rehearsal.block_starts(seen, len(rows), self._memory(rows), after.cost())
         scored = rehearsal.affordable(after, rows, starts[0])
-        table = marks.blank(len(scored))
-        table[:, Mark.ROW], table[:, Mark.VERSION] = (
-            seen + 1 + numbers[scored],
-            versions[numbers[scored]],
-        )
-        table[:, Mark.WEIGHT] = rows.weight[scored]
+        table = _table(rows.weight[scored], seen + numbers[scored], versions[numbers[scored]])
+        predictions = rehearsal.rehearse(before, rows, starts, scored)
+        return self._scored(card, rows, scored, table, predictions)
+
+    def _scored(
+        self,
+        card: Scorecard,
+        rows: Rows,
+        scored: Indices,
+        table: Matrix,
+        predictions: Iterable[tuple[Prediction, slice]],
+    ) -> Scorecard:
+        """`table` has a line for each of the `scored` rows, and each prediction is for some."""
         card = replace(card, baselines=self._baselines(card.baselines, rows, scored, table))
-        asked = rows.select(np.isin(np.arange(len(rows)), scored))
-        answered = np.zeros(len(scored), dtype=np.bool_)
-        for model, block in rehearsal.rehearse(before, rows, starts, scored):
-            with suppress(BayesdError):
-                card, answered[block] = self._mark(card, model, asked[block], table[block])
-        kept = np.flatnonzero(answered)
-        return card.including(Marks(table, asked.inputs).select(kept)) if len(kept) else card
+        if len(scored) < len(rows):
+            inputs = rows.inputs.select(scored)
+            rows = Rows(inputs, rows.target[scored], rows.weight[scored], rows.tallies)
+        known = np.zeros(len(scored), dtype=np.bool_)
+        for prediction, block in predictions:
+            card, known[block] = _mark(card, prediction, rows[block], table[block])
+        kept = np.flatnonzero(known)
+        return card.including(Marks(table, rows.inputs).select(kept)) if len(kept) else card
 
     def _memory(self, rows: Rows) -> float:
         """Roughly how many rows like these the model remembers."""
@@ -96,38 +116,35 @@ class Scorer:
             table[within, columns] = every[scored[within] - block.start, columns]
         return known
 
-    def _mark(
-        self, card: Scorecard, model: Model, rows: Rows, table: Matrix
-    ) -> tuple[Scorecard, Mask]:
-        """Fills in `table`, and tells which of the rows the model had an answer for."""
-        prediction = model.predict(rows.inputs)
-        answered = _answered(prediction) & (table[:, Mark.WEIGHT] > 0)
-        if not answered.any():
-            return card, answered
-        if prediction.observation is None:
-            card = replace(card, baselines=card.baselines.knowing(prediction.classes or ()))
-            counts = card.baselines.tallied(rows)
-            shares = counts / counts.sum(axis=1, keepdims=True)
-            probabilities = _probabilities(prediction, card.baselines.classes)
-            marks.mark_classes(table, probabilities, shares, binary=prediction.classes is None)
-            return card, answered
-        marks.mark_quantities(table, prediction.mean, prediction.observation, rows.target)
-        answered &= ~np.isnan(table[:, Mark.TAIL])
-        if card.calibration is None:
-            return card, answered
-        outcome = np.where(answered, rows.target, np.nan)
-        calibration, hits = card.calibration.after(prediction.observation, outcome)
-        table[:, marks.COVERED] = hits[:, _REPORTED]
-        return replace(card, calibration=calibration), answered
+
+def _table(weight: Vector, seen: Indices, versions: Indices) -> Matrix:
+    table = marks.blank(len(weight))
+    table[:, Mark.WEIGHT], table[:, Mark.ROW], table[:, Mark.VERSION] = weight, seen + 1, versions
+    return table
 
 
-def _answered(prediction: Prediction) -> Mask:
-    """A model that says that it does not know yet has made no claim to score."""
-    answered = ~np.isnan(prediction.mean.reshape(len(prediction.mean), -1)).any(axis=1)
-    for caveat in prediction.caveats:
-        if caveat.code == "not_enough_rows":
-            answered &= False if caveat.rows is None else ~caveat.rows
-    return np.asarray(answered)
+def _mark(
+    card: Scorecard, prediction: Prediction, rows: Rows, table: Matrix
+) -> tuple[Scorecard, Mask]:
+    """Fills in `table`, and tells which of the rows the model had an answer for."""
+    known = answered(prediction) & (table[:, Mark.WEIGHT] > 0)
+    if not known.any():
+        return card, known
+    if prediction.observation is None:
+        card = replace(card, baselines=card.baselines.knowing(prediction.classes or ()))
+        counts = card.baselines.tallied(rows)
+        shares = counts / counts.sum(axis=1, keepdims=True)
+        probabilities = _probabilities(prediction, card.baselines.classes)
+        marks.mark_classes(table, probabilities, shares, binary=prediction.classes is None)
+        return card, known
+    marks.mark_quantities(table, prediction.mean, prediction.observation, rows.target)
+    known &= ~np.isnan(table[:, Mark.TAIL])
+    if card.calibration is None:
+        return card, known
+    outcome = np.where(known, rows.target, np.nan)
+    calibration, hits = card.calibration.after(prediction.observation, outcome)
+    table[:, marks.COVERED] = hits[:, _REPORTED]
+    return replace(card, calibration=calibration), known
 
 
 def _probabilities(prediction: Prediction, classes: tuple[str, ...]) -> Matrix:

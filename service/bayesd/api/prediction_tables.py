@@ -1,0 +1,112 @@
+"""Predictions as CSV, NDJSON or Arrow, written a column at a time."""
+
+from collections.abc import Callable, Iterator
+from typing import Any
+
+import numpy as np
+import orjson
+import pyarrow as pa
+import pyarrow.compute as pc
+import pyarrow.csv
+
+from bayesd.api.accept import ARROW, CSV, NDJSON
+from bayesd.api.answers import notices
+from bayesd.api.predictions import Field, Predictions
+from bayesd.core.arrays import Vector
+from bayesd.core.model import Caveat, Label
+from bayesd.core.rows import positions
+from bayesd.tables.cells import label as level_name
+from bayesd.tables.formulas import defuse
+
+
+def write(predictions: Predictions, version: int, media_type: str) -> memoryview:
+    return {CSV: _csv, NDJSON: _ndjson, ARROW: _arrow}[media_type](predictions, version)
+
+
+def _arrow(predictions: Predictions, version: int) -> memoryview:
+    table, sink = _table(predictions, version, level_name), pa.BufferOutputStream()
+    with pa.ipc.new_stream(sink, table.schema) as writer:
+        writer.write_table(table)
+    return memoryview(sink.getvalue())
+
+
+def _csv(predictions: Predictions, version: int) -> memoryview:
+    sink = pa.BufferOutputStream()
+    pyarrow.csv.write_csv(_table(predictions, version, lambda x: defuse(level_name(x))), sink)
+    return memoryview(sink.getvalue())
+
+
+def _table(predictions: Predictions, version: int, spell: Callable[[Label], str]) -> pa.Table:
+    """A nested field is named by its path, like `interval.lower`."""
+    count = len(predictions)
+    columns = {name: _numbers(field, count) for name, field in _leaves(predictions.fields)}
+    if predictions.prediction.label is not None:
+        columns["label"] = _labels(predictions, lambda x: None if x is None else spell(x))
+    columns["warnings"] = _warnings(predictions, lambda found: " ".join(c.code for c in found))
+    return pa.table(columns | {"version": np.full(count, version)})
+
+
+def _ndjson(predictions: Predictions, version: int) -> memoryview:
+    """Each line is the object that JSON would give for that row alone."""
+    parts = [f'{{"version":{version},', *_members(predictions.fields, len(predictions))]
+    if predictions.prediction.label is not None:
+        parts += [',"label":', _labels(predictions, _json)]
+    parts += [',"warnings":', _warnings(predictions, lambda found: _json(notices(found))), "}\n"]
+    lines = pc.binary_join_element_wise(*(_large(part) for part in parts), _large(""))
+    _, offsets, text = lines.buffers()
+    return memoryview(text)[: np.frombuffer(offsets, np.int64)[len(lines)]]
+
+
+def _members(fields: dict[str, Field], count: int) -> Iterator[Any]:
+    for at, (name, field) in enumerate(fields.items()):
+        yield f"{',' if at else ''}{_json(name)}:"
+        if isinstance(field, dict):
+            yield from ("{", *_members(field, count), "}")
+        elif isinstance(field, np.ndarray):
+            yield _numbers(field, count).cast(pa.string()).fill_null("null")
+        else:
+            yield _json(field)
+
+
+def _leaves(fields: dict[str, Field], path: str = "") -> Iterator[tuple[str, Vector | float]]:
+    for name, field in fields.items():
+        if isinstance(field, dict):
+            yield from _leaves(field, f"{path}{name}.")
+        else:
+            yield path + name, field
+
+
+def _numbers(field: Vector | float, count: int) -> pa.Array:
+    values = np.ascontiguousarray(np.broadcast_to(field, count), np.float64)
+    finite = np.isfinite(values)
+    return pa.array(values, mask=None if finite.all() else ~finite)
+
+
+def _labels(predictions: Predictions, spell: Callable[[Label | None], str | None]) -> pa.Array:
+    labels = predictions.prediction.label or ()
+    codes = positions(dict.fromkeys(labels))
+    texts = pa.array(map(spell, codes), pa.string())
+    return texts.take(np.fromiter(map(codes.__getitem__, labels), np.int64, len(labels)))
+
+
+def _warnings(predictions: Predictions, spell: Callable[[list[Caveat]], str]) -> pa.Array:
+    """Few combinations occur, so each is spelt once."""
+    combinations: list[list[Caveat]] = [[]]
+    which = np.zeros(len(predictions), dtype=np.int64)
+    for caveat, concerned in predictions.warnings():
+        before, inverse = np.unique(which[concerned], return_inverse=True)
+        which[concerned] = len(combinations) + inverse
+        combinations += [[*combinations[at], caveat] for at in before.tolist()]
+    used = np.bincount(which, minlength=len(combinations)).tolist()
+    texts = [spell(found) if count else "" for found, count in zip(combinations, used, strict=True)]
+    return pa.array(texts, pa.string()).take(which)
+
+
+def _large(part: Any) -> Any:
+    return (
+        pa.scalar(part, pa.large_string()) if isinstance(part, str) else part.cast("large_string")
+    )
+
+
+def _json(value: object) -> str:
+    return orjson.dumps(value).decode()

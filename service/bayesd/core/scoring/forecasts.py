@@ -1,0 +1,72 @@
+"""Predictions that wait to be marked. Marking one row costs nearly as much as marking a hundred."""
+
+import itertools
+from collections.abc import Hashable, Iterator, Sequence
+from dataclasses import replace
+from typing import NamedTuple, cast
+
+import numpy as np
+
+from bayesd.core.arrays import Mask
+from bayesd.core.distributions import StudentT
+from bayesd.core.model import Caveat, Prediction
+from bayesd.core.rows import Rows
+
+
+class Forecast(NamedTuple):
+    """Rows that all have weight, and what the model said of them before it learned them."""
+
+    rows: Rows
+    prediction: Prediction
+    seen: int
+    versions: Sequence[int]
+
+
+def joined(forecasts: Sequence[Forecast]) -> Iterator[Forecast]:
+    """Neighbours as one, where their predictions have the same form."""
+    for _, run in itertools.groupby(forecasts, _form):
+        first, *others = alike = list(run)
+        if not others:
+            yield first
+            continue
+        predictions = [each.prediction for each in alike]
+        caveats: tuple[Caveat, ...] = ()
+        if any(each.caveats for each in predictions):
+            unknown = ~np.concatenate([answered(each) for each in predictions])
+            caveats = (Caveat("not_enough_rows", "", unknown),)
+        prediction = replace(
+            first.prediction,
+            mean=np.concatenate([each.mean for each in predictions]),
+            observation=first.prediction.observation and _joined_students(predictions),
+            caveats=caveats,
+        )
+        versions = [version for each in alike for version in each.versions]
+        yield Forecast(
+            Rows.concatenate([each.rows for each in alike]), prediction, first.seen, versions
+        )
+
+
+def answered(prediction: Prediction) -> Mask:
+    """A model that says that it does not know yet has made no claim to score."""
+    known = ~np.isnan(prediction.mean.reshape(len(prediction.mean), -1)).any(axis=1)
+    for caveat in prediction.caveats:
+        if caveat.code == "not_enough_rows":
+            known &= False if caveat.rows is None else ~caveat.rows
+    return np.asarray(known)
+
+
+def _form(forecast: Forecast) -> Hashable:
+    observation = forecast.prediction.observation
+    if observation is None:
+        return forecast.prediction.classes
+    return StudentT if isinstance(observation, StudentT) else forecast.seen
+
+
+def _joined_students(predictions: list[Prediction]) -> StudentT:
+    parts = [cast(StudentT, each.observation) for each in predictions]
+    freedom = np.repeat([each.freedom for each in parts], [len(each.scale) for each in parts])
+    return StudentT(
+        np.concatenate([each.location for each in parts]),
+        np.concatenate([each.scale for each in parts]),
+        cast(float, freedom),  # One for each row, which `place` can take.
+    )
