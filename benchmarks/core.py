@@ -50,7 +50,11 @@ def make_rows(kind: str, inputs: int, count: int, seed: int = 0) -> Rows:
     random = np.random.default_rng(seed)
     x = random.normal(size=(count, inputs))
     score = x @ random.normal(size=inputs) / np.sqrt(inputs)
-    y = score + random.normal(size=count) if kind == "linear" else score > random.logistic(size=count)
+    y = (
+        score + random.normal(size=count)
+        if kind == "linear"
+        else score > random.logistic(size=count)
+    )
     return Rows(Inputs(x), y.astype(float), np.ones(count))
 
 
@@ -178,7 +182,11 @@ def small_calls() -> Iterator[tuple[str, Model, Rows]]:
     values[:, -1] = np.arange(len(values)) % len(LEVELS)
     types = {f"x{n}": "number" for n in range(9)} | {"x9": "category"}
     model = parse_spec({"kind": "linear", "inputs": types}).build()
-    yield "linear, one category", model, Rows(Inputs(values, {9: LEVELS}), linear.target, linear.weight)
+    yield (
+        "linear, one category",
+        model,
+        Rows(Inputs(values, {9: LEVELS}), linear.target, linear.weight),
+    )
     yield "logistic", make_model("logistic", 10), logistic
     yield "logistic, forgetting", make_model("logistic", 10, forget={"half_life": 1000}), logistic
 
@@ -205,7 +213,10 @@ def growth() -> None:
     for kind, inputs, count in (("linear", 10, 100_000), ("logistic", 10, 20_000)):
         for width, length in ((inputs, count), (inputs, 10 * count), (10 * inputs, count)):
             rows, empty = make_rows(kind, width, length), make_model(kind, width)
-            learn, predict = partial(empty.learn, rows), partial(empty.learn(rows).predict, rows.inputs)
+            learn, predict = (
+                partial(empty.learn, rows),
+                partial(empty.learn(rows).predict, rows.inputs),
+            )
             for name, work in (("learn", learn), ("predict", predict)):
                 taken = seconds(work)
                 tracemalloc.start()

@@ -19,7 +19,12 @@ LONGEST_WITH_GIL = 2e8
 quietly = np.errstate(all="ignore")
 """For the core's entry points: overflow shows in the result, which is checked or reported."""
 
+SAFE_SQUARES = (1e-280, 1e280)
+"""Between these, a sum of squares has neither overflowed nor lost digits to underflow."""
+
 _BLOCK_CELLS = 2**21
+_CACHED_CELLS = 2**15
+_FEWEST_CACHED_ROWS = 512
 
 
 def blocks(rows: int, width: int) -> Iterator[slice]:
@@ -28,8 +33,16 @@ def blocks(rows: int, width: int) -> Iterator[slice]:
     return (slice(start, start + step) for start in range(0, rows, step))
 
 
+def cached_rows(width: int) -> int:
+    """How many rows stay in the processor's cache between passes, yet keep BLAS busy."""
+    return max(_CACHED_CELLS // (width + 1), _FEWEST_CACHED_ROWS)
+
+
 def column_norms(matrix: Matrix) -> Vector:
     """Euclidean lengths, safe where the squares would overflow or vanish."""
+    squares: Vector = np.einsum("ij,ij->j", matrix, matrix)
+    if SAFE_SQUARES[0] < squares.min(initial=1.0) and squares.max(initial=1.0) < SAFE_SQUARES[1]:
+        return np.sqrt(squares)
     largest = np.abs(matrix).max(axis=0, initial=0.0)
     scaled = matrix / np.where(largest > 0, largest, 1.0)
     norms: Vector = largest * np.sqrt(np.einsum("ij,ij->j", scaled, scaled))

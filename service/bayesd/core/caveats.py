@@ -16,10 +16,13 @@ from bayesd.errors import listing, quote
 
 def about_inputs(features: Features, moments: Moments, inputs: Inputs) -> Iterator[Caveat]:
     """Where the rows asked about are unlike those learned."""
-    for name, rows in features.rows_with_new_levels(inputs):
-        detail = f"This level of {quote(name)} has not been seen, so its effect is the prior's."
-        yield Caveat("new_category", detail, rows)
+    if not features.knows_all(inputs):
+        for name, rows in features.rows_with_new_levels(inputs):
+            detail = f"This level of {quote(name)} has not been seen, so its effect is the prior's."
+            yield Caveat("new_category", detail, rows)
     outside = moments.far_outside(inputs.values)
+    if outside is None:
+        return
     for position in np.flatnonzero(outside.any(axis=0)):
         encoder = features.encoders[position]
         if isinstance(encoder, Numeric) and encoder.bases not in ((), (Indicator(),)):

@@ -1,13 +1,15 @@
 """Predictive distributions, one for each row of a batch."""
 
 import math
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
+from functools import lru_cache
 from typing import Protocol
 
 import numpy as np
 from scipy import special
 
 from bayesd.core.arrays import Vector, quietly
+from bayesd.core.records import record, replace
 
 
 class Quantiles(Protocol):
@@ -16,7 +18,7 @@ class Quantiles(Protocol):
     def quantile(self, probability: float) -> Vector: ...
 
 
-@dataclass(frozen=True)
+@record
 class Placement:
     """Where each row's outcome y fell in its distribution."""
 
@@ -33,7 +35,7 @@ class Distribution(Quantiles, Protocol):
     def place(self, outcome: Vector) -> Placement: ...
 
 
-@dataclass(frozen=True)
+@record
 class StudentT:
     """`location` + `scale`·t. With infinite `freedom` it is normal."""
 
@@ -43,13 +45,13 @@ class StudentT:
 
     @property
     def variance(self) -> Vector:
-        return self.scale**2 * variance_factor(self.freedom)
+        return self.scale * self.scale * variance_factor(self.freedom)
 
     @quietly
     def quantile(self, probability: float) -> Vector:
         if probability == 0.5:
             return self.location
-        return self.location + self.scale * float(special.stdtrit(self.freedom, probability))
+        return self.location + self.scale * _standard_quantile(self.freedom, probability)
 
     @quietly
     def probability_above(self, threshold: float) -> Vector:
@@ -59,6 +61,11 @@ class StudentT:
 
     def place(self, outcome: Vector) -> Placement:
         return place_in_student(outcome - self.location, self.scale, self.freedom)
+
+
+@lru_cache(maxsize=4096)
+def _standard_quantile(freedom: float, probability: float) -> float:
+    return float(special.stdtrit(freedom, probability))
 
 
 @quietly

@@ -1,14 +1,14 @@
 """How one input becomes columns of the design matrix."""
 
 from dataclasses import dataclass
-from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
 
 from bayesd.core.arrays import Matrix, Vector
 from bayesd.core.bases import Basis, Cycle, Polynomial
-from bayesd.core.rows import positions, recode
+from bayesd.core.records import cached_property
+from bayesd.core.rows import positions
 
 
 class Part(NamedTuple):
@@ -79,7 +79,13 @@ class Category:
     is_plain = False
 
     def knows(self, level: str) -> bool:
-        return level in self._columns or level == self.reference
+        return level in self.known
+
+    @cached_property
+    def known(self) -> frozenset[str]:
+        return frozenset(
+            self._columns if self.reference is None else [*self._columns, self.reference]
+        )
 
     @cached_property
     def _columns(self) -> dict[str, int]:
@@ -91,8 +97,10 @@ class Category:
         return (*own, missing_part(self.name)) if self.optional else tuple(own)
 
     def expand(self, values: Vector, levels: tuple[str, ...]) -> Matrix:
-        column = recode(values, levels, self._columns)
-        column[np.isnan(values)] = len(self._columns)
+        columns = self._columns
+        # A missing value takes the last place in this table, and the column after the levels'.
+        table = np.array([*[columns.get(level, -1) for level in levels], len(columns)])
+        column = table[np.fmin(values, len(levels)).astype(np.intp)]
         indicators: Matrix = (column[:, None] == np.arange(len(self.parts))).astype(np.float64)
         return indicators
 

@@ -1,19 +1,21 @@
 """Least squares without the rows: the triangular QR factor of [Φ y]."""
 
-from dataclasses import dataclass
-
 import numpy as np
-from scipy.linalg import qr_insert
 from scipy.linalg.lapack import dtpqrt
 
-from bayesd.core.arrays import LONGEST_WITH_GIL, Indices, Mask, Matrix, Vector
+from bayesd.core import loops
+from bayesd.core.arrays import LONGEST_WITH_GIL, Indices, Mask, Matrix, Vector, cached_rows
 from bayesd.core.forgetting import decayed_root
+from bayesd.core.records import record
 
-# qr_insert also updates a Q that nobody reads. Past this width, that makes it the slower way.
-_WIDEST_ROTATED = 100
+# Rotations take as long as this many rows to catch up with the fixed cost of reflections. Over many
+# single rows they also keep about half a digit more.
+_MOST_ROTATED = 8
+# Past this width NumPy's QR is as quick as dtpqrt, and releases the GIL.
+_WIDEST_REFLECTED = 256
 
 
-@dataclass(frozen=True)
+@record
 class Factor:
     """RᵀR = [Φ y]ᵀ[Φ y], with R upper triangular and its diagonal not negative.
 
@@ -44,12 +46,19 @@ class Factor:
         """R as if `origin` were zero."""
         return self.root + self.root[:, :1] * self.origin
 
-    def absorb(self, rows: Matrix, weight: Vector | None = None) -> "Factor":
+    def measure(self, rows: Matrix, weight: Vector) -> Matrix:
+        """Rows [φ y] as the factor takes them: from its origin, and with their weights."""
+        measured = np.empty(rows.shape)
+        loops.shift(rows, self.origin, weight, measured)
+        return measured
+
+    def absorb(self, rows: Matrix) -> "Factor":
         """With more rows, in O(d²) each."""
-        shifted = rows - rows[:, :1] * self.origin
-        if weight is not None:
-            shifted *= np.sqrt(weight)[:, None]
-        return Factor(stack(self.root, shifted), self.origin)
+        return self.plus(self.measure(rows, np.ones(len(rows))))
+
+    def plus(self, measured: Matrix) -> "Factor":
+        """The same, for rows that are measured already."""
+        return Factor(stack(self.root, measured), self.origin)
 
     def decayed(self, decay: float) -> "Factor":
         """With every row's weight multiplied by `decay`."""
@@ -85,25 +94,28 @@ def triangle(rows: Matrix) -> Matrix:
     width = rows.shape[1]
     root = np.zeros((width, width))
     root[: len(rows)] = np.linalg.qr(rows, mode="r")
-    return _with_positive_diagonal(root)
+    return _tidied(root)
 
 
 def stack(root: Matrix, rows: Matrix) -> Matrix:
-    """The R of `root` above `rows`."""
-    if len(rows) == 1 and (width := len(root)) <= _WIDEST_ROTATED:
-        # Over many single rows, Givens rotations keep about half a digit more than reflections.
-        _, rotated = qr_insert(np.eye(width), root, rows[0], width, check_finite=False)
-        return _with_positive_diagonal(rotated[:width])
-    if len(rows) > max(64, len(root) // 4):
-        # dtpqrt would hold the GIL for long, and here saves little.
+    """The R of `root` above `rows`. If anything in it overflows, its last cell is not finite."""
+    width = len(root)
+    if 0 < len(rows) <= _MOST_ROTATED and width:
+        rotated = np.empty((width, width))
+        loops.rotate(np.ascontiguousarray(root), rows.copy(), rotated)
+        return rotated
+    if width > _WIDEST_REFLECTED and len(rows) > width // 2:
         return triangle(np.vstack([root, rows]))
-    step = max(16, int(LONGEST_WITH_GIL / len(root) ** 2))
-    for start in range(0, max(len(rows), 1), step):
-        root, *_ = dtpqrt(0, min(len(root), 16), root, rows[start : start + step])
-    return _with_positive_diagonal(root)
+    step = min(max(16, int(LONGEST_WITH_GIL / max(width, 1) ** 2)), cached_rows(width))
+    for start in range(0, max(len(rows), 1) if width else 0, step):
+        root, *_ = dtpqrt(0, min(width, 16), root, rows[start : start + step])
+    return _tidied(root)
 
 
-def _with_positive_diagonal(root: Matrix) -> Matrix:
+def _tidied(root: Matrix) -> Matrix:
     # The signs that QR leaves depend on how the rows were batched.
-    root *= np.where(root.diagonal() < 0, -1.0, 1.0)[:, None]
-    return root
+    tidy = np.multiply(root, np.copysign(1.0, root.diagonal())[:, None], order="C")
+    # LAPACK reports success on overflow.
+    if np.count_nonzero(np.isfinite(tidy)) < tidy.size:
+        tidy[-1, -1] = np.nan
+    return tidy

@@ -3,14 +3,14 @@
 import itertools
 import math
 from collections.abc import Iterator
-from dataclasses import dataclass, replace
-from functools import cached_property
+from dataclasses import dataclass
 
 import numpy as np
 
 from bayesd import limits
-from bayesd.core.arrays import Indices, Mask, Matrix, blocks, quietly
+from bayesd.core.arrays import Indices, Mask, Matrix, Vector, blocks, quietly
 from bayesd.core.encoders import Category, Encoder, Numeric, Part
+from bayesd.core.records import cached_property, replace
 from bayesd.core.rows import Inputs, Levels
 from bayesd.errors import Fault, TooLarge, quote
 
@@ -78,33 +78,39 @@ class Features:
         numbers = [n if stands_alone(each) else 0 for n, each in enumerate(self._products, 1)]
         return np.repeat(np.array(numbers, dtype=np.intp), self._widths)
 
-    def design(self, inputs: Inputs) -> Matrix:
-        """Φ. A level that has no term gives zeros, so grow the features first."""
-        design = np.empty((len(inputs), self.size))
-        design[:, : int(self.intercept)] = 1.0
-        plain_terms, plain_inputs, others = self._layout
-        design[:, plain_terms] = inputs.values[:, plain_inputs]
+    def design(self, inputs: Inputs, beside: Vector | None = None) -> Matrix:
+        """Φ, or [Φ `beside`]. A level that has no term gives zeros, so grow the features first."""
+        values = inputs.values
+        design = np.empty((len(values), self.size + (beside is not None)))
+        if self.intercept:
+            design[:, 0] = 1.0
+        runs, others = self._layout
+        for source, place in runs:
+            design[:, place] = values[:, source]
         for product, place in others:
             design[:, place] = self._multiply(product, inputs)
+        if beside is not None:
+            design[:, -1] = beside
         return design
 
     @cached_property
-    def _layout(self) -> tuple[Indices, Indices, list[tuple[tuple[int, ...], slice]]]:
-        """Plain numbers are copied in one step; the other products are computed one by one."""
-        terms, sources, others = [], [], []
+    def _layout(self) -> tuple[list[tuple[slice, slice]], list[tuple[tuple[int, ...], slice]]]:
+        """Each run of plain numbers is copied in one step; other products are computed."""
+        runs: list[tuple[slice, slice]] = []
+        others = []
         ends = itertools.accumulate(self._widths)
         for product, width, end in zip(self._products, self._widths, ends, strict=True):
-            if len(product) == 1 and self.encoders[product[0]].is_plain:
-                terms.append(end - 1)
-                sources.append(product[0])
+            if len(product) == 1 and self.encoders[at := product[0]].is_plain:
+                start = runs.pop()[0].start if runs and runs[-1][0].stop == at else at
+                runs.append((slice(start, at + 1), slice(end - (at + 1 - start), end)))
             elif product:
                 others.append((product, slice(end - width, end)))
-        return np.array(terms, dtype=np.intp), np.array(sources, dtype=np.intp), others
+        return runs, others
 
     def _multiply(self, product: tuple[int, ...], inputs: Inputs) -> Matrix:
-        first, *rest = (
+        first, *rest = [
             self.encoders[i].expand(inputs.values[:, i], inputs.levels.get(i, ())) for i in product
-        )
+        ]
         for columns in rest:
             first = (first[:, :, None] * columns[:, None, :]).reshape(len(inputs), -1)
         return first
@@ -113,7 +119,7 @@ class Features:
     def overflows(self, inputs: Inputs) -> list[tuple[str, Mask]]:
         """For each input or product that has any: the rows where a term is too large to use."""
         found = []
-        for product, _ in self._layout[2]:
+        for product, _ in self._layout[1]:
             numeric = tuple(i for i in product if isinstance(self.encoders[i], Numeric))
             if not numeric:
                 continue
@@ -141,6 +147,13 @@ class Features:
             encoders[position] = replace(self._categories[position], levels=names)
         return replace(self, encoders=tuple(encoders))
 
+    def knows_all(self, inputs: Inputs) -> bool:
+        """Whether every level in `inputs` has been seen, as is usual."""
+        for position, category in self._categories.items():
+            if not category.known.issuperset(inputs.levels[position]):
+                return False
+        return True
+
     def new_levels(self, inputs: Inputs) -> Levels:
         found = {
             position: tuple(
@@ -152,9 +165,9 @@ class Features:
 
     def extended(self, inputs: Inputs) -> "Features":
         """With terms for the new levels in `inputs`; `self` if there are none."""
-        new = self.new_levels(inputs)
-        if not new:
+        if self.knows_all(inputs):
             return self
+        new = self.new_levels(inputs)
         return self.with_levels({i: self._categories[i].levels + new[i] for i in new})
 
     def grown(self, inputs: Inputs) -> "Features":
@@ -180,6 +193,8 @@ class Features:
 
     def pooling_new_levels(self, inputs: Inputs) -> Inputs:
         """New levels all have the same prior, so for rows taken one by one a single one will do."""
+        if self.knows_all(inputs):
+            return inputs
         pooled = {
             position: tuple(
                 name if category.knows(name) else _ANY_NEW_LEVEL for name in inputs.levels[position]

@@ -4,11 +4,13 @@ Every kind learns a batch in the same two steps: what it knew decays by one fact
 rows come in at their aged weights. So batching does not change any row's age.
 """
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 import numpy as np
 
+from bayesd.core import loops
 from bayesd.core.arrays import Matrix, Vector
+from bayesd.core.records import record, replace
 from bayesd.core.rows import Rows
 
 NOTHING = 1e-200
@@ -18,7 +20,7 @@ _MOST_EXACT_WEIGHTS = 64
 _LEAST_KEPT = 0.95
 
 
-@dataclass(frozen=True)
+@record
 class Clock:
     now: float | None = None
     """The newest row's time, or its number."""
@@ -42,7 +44,7 @@ class Clock:
         return Clock(self.now, self.rows)
 
 
-@dataclass(frozen=True)
+@record
 class Step:
     clock: Clock
     decay: float
@@ -90,10 +92,13 @@ def must_catch_up(kept: float, size: int, most_exact: int = _MOST_EXACT_WEIGHTS)
     return kept < (1.0 if size <= most_exact else _LEAST_KEPT)
 
 
-def flushed(values: Matrix, least: float = NOTHING) -> Matrix:
-    return np.where(np.abs(values) < least, 0.0, values)
+def flushed(values: Matrix, least: float = NOTHING, *, times: float = 1.0) -> Matrix:
+    """`times` the values, with zero for whatever is then smaller than `least`."""
+    scaled = np.empty(values.shape)
+    loops.scale(values.ravel(), times, least, scaled.ravel())
+    return scaled
 
 
 def decayed_root(root: Matrix, decay: float) -> Matrix:
     """The root of `decay`·RᵀR."""
-    return flushed(root * decay**0.5, 1e-140)
+    return flushed(root, 1e-140, times=decay**0.5)

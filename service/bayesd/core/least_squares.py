@@ -53,7 +53,7 @@ class LeastSquares:
         solution, converged = self._unique(solution), True
         if solution.rank and (solver != "newton" or l1 is not None):
             weights, converged = _iterate(solution.factor, solver, l1)
-            solution = replace(solution, weights=weights)
+            solution = replace(solution, iterated=weights)
         shifted = np.zeros(self.features.size)
         shifted[solution.active] = solution.weights
         misfit = math.hypot(*(self.data.root @ np.append(shifted, -1.0)))

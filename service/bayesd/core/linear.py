@@ -2,15 +2,13 @@
 
 import math
 from collections.abc import Iterator
-from dataclasses import dataclass, replace
-from functools import cached_property
 
 import numpy as np
 
-from bayesd.core import caveats, guards
-from bayesd.core.arrays import Mask, Matrix, blocks, column_norms, quietly
+from bayesd.core import caveats, guards, loops
+from bayesd.core.arrays import Mask, Matrix, blocks, cached_rows, column_norms, quietly
 from bayesd.core.distributions import StudentT, variance_factor
-from bayesd.core.factor import Factor
+from bayesd.core.factor import Factor, stack
 from bayesd.core.features import Features
 from bayesd.core.forgetting import Forgetting, advance, must_catch_up
 from bayesd.core.least_squares import LeastSquares, explain_undetermined
@@ -27,6 +25,7 @@ from bayesd.core.model import (
 )
 from bayesd.core.moments import Moments
 from bayesd.core.priors import AutoPrior, KnownNoise, Noise, Prior, UnknownNoise
+from bayesd.core.records import cached_property, record, replace
 from bayesd.core.rows import Inputs, Rows
 from bayesd.core.solution import Solution
 from bayesd.core.targets import Identity, Transform
@@ -36,7 +35,7 @@ from bayesd.errors import BadInput, Fault, Unanswerable
 _LIGHTEST_ORIGIN = 1e-12
 
 
-@dataclass(frozen=True)
+@record
 class Spread:
     """A scale, and the degrees of freedom of the Student-t that goes with it."""
 
@@ -44,7 +43,7 @@ class Spread:
     freedom: float
 
 
-@dataclass(frozen=True)
+@record
 class LinearModel:
     features: Features
     prior: Prior
@@ -95,18 +94,22 @@ class LinearModel:
             data = data.decayed(step.decay)
         afresh = data.weight == 0
         if afresh or step.decay < 1:
-            data = model._centred(data, counted)
+            data = model._centred(data.settled(), counted)
             posterior = posterior.decayed(step.decay, data.factor.origin)
-        for block in blocks(len(counted), model.features.size):
-            part = counted[block]
-            augmented = model._augmented(part)
-            data = model._including(data, part, augmented)
-            posterior = posterior.absorb(augmented, part.weight)
+        if len(counted):
+            measured, moments = model._measured(data, counted)
+            jacobian = float(counted.weight.dot(self.transform.log_slope(counted.target)))
+            data = data.including(measured, moments, loops.total(counted.weight), jacobian)
+            posterior = posterior.plus(measured)
         data = replace(data, rows=data.rows + len(rows), clock=step.clock)
 
         if afresh or (self._is_tuned and posterior.is_stale(data)):
             return model._rebuilt(data)
+        if posterior.holds_terms:
+            # Rows may wait only if the posterior has shown that they do not overflow.
+            data = data.settled()
         if must_catch_up(posterior.prior_share, model.features.size):
+            data = data.settled()
             posterior = posterior.restored(model.features, self.prior, data)
         return model._checked(LinearState(data, posterior))
 
@@ -122,8 +125,7 @@ class LinearModel:
         return isinstance(self.prior, AutoPrior) or tunes_noise(self.prior, self.noise)
 
     def _augmented(self, rows: Rows) -> Matrix:
-        design = self.features.design(rows.inputs)
-        return np.column_stack([design, self.transform.forward(rows.target)])
+        return self.features.design(rows.inputs, self.transform.forward(rows.target))
 
     def _centred(self, data: Data, rows: Rows) -> Data:
         """Measured from the first of `rows` or, under forgetting, from the heaviest."""
@@ -135,20 +137,24 @@ class LinearModel:
         origin = np.append(0.0, self._augmented(rows[at : at + 1])[0, 1:])
         return replace(data, factor=data.factor.measured_from(origin))
 
-    def _including(self, data: Data, rows: Rows, augmented: Matrix) -> Data:
-        return replace(
-            data,
-            factor=data.factor.absorb(augmented, rows.weight),
-            moments=data.moments.including(rows.inputs.values, rows.weight),
-            weight=data.weight + float(rows.weight.sum()),
-            log_jacobian=data.log_jacobian
-            + float(rows.weight @ self.transform.log_slope(rows.target)),
-        )
+    def _measured(self, data: Data, rows: Rows) -> tuple[Matrix, Moments]:
+        """The rows as both factors take them, and the moments with the rows included."""
+        factor, moments, width = data.factor, data.moments, self.features.size + 1
+        if len(rows) <= 4 * width + 64:
+            measured = factor.measure(self._augmented(rows), rows.weight)
+            return measured, moments.including(rows.inputs.values, rows.weight)
+        # Many rows are first reduced to a triangle, so that the work is done once and not twice.
+        root, step = np.zeros((width, width)), max(cached_rows(width), 4 * width)
+        for start in range(0, len(rows), step):
+            part = rows[start : start + step]
+            root = stack(root, factor.measure(self._augmented(part), part.weight))
+            moments = moments.including(part.inputs.values, part.weight)
+        return root, moments
 
     def _widened(self, grown: Features) -> "LinearModel":
         if grown is self.features:
             return self
-        data = self.state.data
+        data = self.state.data.settled()
         factor = data.factor.widen(self.features.positions_in(grown), grown.size)
         state = LinearState(
             replace(data, factor=factor, levels=grown.levels),
@@ -157,6 +163,7 @@ class LinearModel:
         return replace(self, features=grown, state=state)
 
     def _rebuilt(self, data: Data) -> "LinearModel":
+        data = data.settled()
         try:
             posterior = Posterior.of(self.features, self.prior, self.noise, data)
         except (np.linalg.LinAlgError, OverflowError) as error:
@@ -164,11 +171,15 @@ class LinearModel:
         return self._checked(LinearState(replace(data, clock=data.clock.tuned()), posterior))
 
     def _checked(self, state: LinearState) -> "LinearModel":
-        # LAPACK reports success on overflow, and a state that holds it could never recover.
-        arrays = (state.data.factor.root, state.data.moments.squares, state.posterior.factor.root)
-        if not all(np.isfinite(array).all() for array in arrays):
+        # A state that holds an overflow could never recover.
+        data, posterior = state.data, state.posterior
+        if data.moments.overflowed or not math.isfinite(
+            data.factor.misfit + posterior.factor.misfit
+        ):
             raise guards.overflow()
-        return replace(self, state=state)
+        return LinearModel(
+            self.features, self.prior, self.noise, self.transform, state, self.forgetting
+        )
 
     # The posterior: weights are Student-t, with scale matrix `_weights.std`²·(RᵀR)⁻¹.
 
@@ -176,16 +187,14 @@ class LinearModel:
     def _solution(self) -> Solution:
         data, posterior = self.state.data, self.state.posterior
         # Any one row determines a flat intercept.
-        if posterior.flat[int(self.features.intercept and data.weight > 0) :].any():
+        if np.count_nonzero(posterior.flat[int(self.features.intercept and data.weight > 0) :]):
             return Solution.checking_rank(posterior.factor, data.rows, ~posterior.held)
-        return Solution.of(posterior.factor, ~posterior.held)
+        return Solution(posterior.factor, ~posterior.held)
 
     @cached_property
     def _freedom(self) -> float:
         """The rows' weight, less what the flat terms have used of it."""
-        posterior = self.state.posterior
-        proper = int((~(posterior.flat | posterior.held)).sum())
-        return self.state.data.weight - (self._solution.rank - proper)
+        return self.state.data.weight - (self._solution.rank - self.state.posterior.proper_terms)
 
     @cached_property
     def _noise(self) -> Spread:
@@ -212,7 +221,7 @@ class LinearModel:
         return (
             noise.log_marginal(solution.factor.misfit, self._freedom)
             + posterior.prior_log_determinant
-            + int((~(posterior.flat | posterior.held)).sum()) * math.log(posterior.prior_share) / 2
+            + posterior.proper_terms * math.log(posterior.prior_share) / 2
             - solution.log_determinant
             + self.state.data.log_jacobian
         )
@@ -224,10 +233,13 @@ class LinearModel:
         """The posterior is exact, so `mcmc` has nothing to add to `laplace`."""
         pooled = self.features.pooling_new_levels(inputs)
         model = self._widened(self.features.extended(pooled))
-        location, std = np.empty(len(inputs)), np.empty(len(inputs))
-        for block in blocks(len(inputs), model.features.size):
-            design = model.features.design(pooled[block])
-            location[block], std[block] = model._solution.mean(design), model._solution.std(design)
+        features, solution = model.features, model._solution
+        described = [
+            solution.describe(features.design(piece))
+            for piece in pooled.pieces(cached_rows(features.size))
+        ]
+        both = described[0] if len(described) == 1 else np.hstack(described)
+        location, std = both[0], both[1]
 
         if method == "map":
             latent = StudentT(location, 0 * location, math.inf)
@@ -240,7 +252,8 @@ class LinearModel:
             *_about_undetermined(np.isnan(location)),
             *caveats.about_inputs(self.features, self.state.data.moments, inputs),
         )
-        return replace(self.transform.predict(latent, noise.std, noise.freedom), caveats=found)
+        prediction = self.transform.predict(latent, noise.std, noise.freedom)
+        return replace(prediction, caveats=found) if found else prediction
 
     @quietly
     def sample(self, count: int, random: np.random.Generator, at: Inputs | None = None) -> Draws:
@@ -299,7 +312,7 @@ class LinearModel:
 
     @quietly
     def estimate(self, estimator: Estimator) -> Estimate:
-        data = self.state.data
+        data = self.state.data.settled()
         problem = LeastSquares(self.features, data.factor, data.rows, data.weight)
         if estimator.method == "map":
             found = problem.at(self._solution, estimator.solver)
@@ -321,6 +334,6 @@ class LinearModel:
 
 
 def _about_undetermined(rows: Mask) -> Iterator[Caveat]:
-    if rows.any():
+    if np.count_nonzero(rows):
         detail = "The rows so far say nothing about this one, and the prior is flat there."
         yield Caveat("not_enough_rows", detail, rows)

@@ -1,7 +1,8 @@
 """What a linear model keeps of its rows, and how more rows change it."""
 
 import math
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass
+from functools import cache
 
 import numpy as np
 
@@ -12,10 +13,13 @@ from bayesd.core.features import Features
 from bayesd.core.forgetting import NOTHING, Clock
 from bayesd.core.moments import Moments
 from bayesd.core.priors import AutoPrior, KnownNoise, Noise, Penalty, Prior, UnknownNoise
+from bayesd.core.records import record, replace
 from bayesd.core.rows import Levels
 
+_FEWEST_SETTLED = 64
 
-@dataclass(frozen=True)
+
+@record
 class Data:
     """The rows alone. Any prior, and any estimate, can be applied to this later."""
 
@@ -25,14 +29,38 @@ class Data:
     rows: int = 0
     weight: float = 0.0
     log_jacobian: float = 0.0
-    clock: Clock = field(default_factory=Clock)
+    clock: Clock = Clock()
+    waiting: Matrix | None = None
+    """Measured rows that `factor` lacks. No prediction reads it, and a block costs far less."""
+
+    def settled(self) -> "Data":
+        """With every row in `factor`."""
+        if self.waiting is None:
+            return self
+        return replace(self, factor=self.factor.plus(self.waiting), waiting=None)
+
+    def including(
+        self, measured: Matrix, moments: Moments, weight: float, jacobian: float
+    ) -> "Data":
+        waiting = measured if self.waiting is None else np.concatenate((self.waiting, measured))
+        data = replace(
+            self,
+            waiting=waiting,
+            moments=moments,
+            weight=self.weight + weight,
+            log_jacobian=self.log_jacobian + jacobian,
+        )
+        return (
+            data if len(waiting) < max(_FEWEST_SETTLED, waiting.shape[1] // 4) else data.settled()
+        )
 
     def decayed(self, decay: float) -> "Data":
         if decay * self.weight < NOTHING:
             decay = 0.0
         return replace(
             self,
-            factor=self.factor.decayed(decay),
+            factor=self.settled().factor.decayed(decay),
+            waiting=None,
             moments=self.moments.decayed(decay),
             weight=decay * self.weight,
             log_jacobian=decay * self.log_jacobian,
@@ -53,7 +81,7 @@ class Tuning:
     misfit: float = 0.0
 
 
-@dataclass(frozen=True)
+@record
 class Posterior:
     """The rows and the prior in one factor, at unit noise. Held terms are left out of it."""
 
@@ -69,7 +97,7 @@ class Posterior:
 
     @classmethod
     def of(cls, features: Features, prior: Prior, noise: Noise, data: Data) -> "Posterior":
-        """Tuned and built afresh, in O(d³)."""
+        """Tuned and built afresh from settled `data`, in O(d³)."""
         penalty = prior.penalty(features, data.moments)
         scales, fitted = _tune(features, prior, penalty, noise, data)
         rows, log_determinant = _prior_rows(penalty, scales[features.groups], penalty.proper)
@@ -77,17 +105,28 @@ class Posterior:
         chosen = Tuning(scales, fitted, data.moments, data.rows, data.weight, factor.misfit)
         return cls(factor, penalty.held, penalty.flat, log_determinant, chosen)
 
-    def absorb(self, rows: Matrix, weight: Vector) -> "Posterior":
-        active = rows[:, np.append(~self.held, True)] if self.held.any() else rows
-        return replace(self, factor=self.factor.absorb(active, weight))
+    def plus(self, measured: Matrix) -> "Posterior":
+        """With rows that the data's factor has measured: the two have the same origin."""
+        return replace(self, factor=self.factor.plus(self._active(measured)))
+
+    @property
+    def holds_terms(self) -> bool:
+        return len(self.factor.root) <= len(self.held)
+
+    @property
+    def proper_terms(self) -> int:
+        return len(self.held) - int(np.count_nonzero(self.flat | self.held))
+
+    def _active(self, augmented: Matrix) -> Matrix:
+        return augmented[..., np.append(~self.held, True)] if self.holds_terms else augmented
 
     def decayed(self, decay: float, origin: Vector) -> "Posterior":
         """In O(d²), by letting the prior decay with the rows until it is `restored`."""
-        factor = self.factor.decayed(decay).measured_from(origin[np.append(~self.held, True)])
+        factor = self.factor.decayed(decay).measured_from(self._active(origin))
         return replace(self, factor=factor, prior_share=decay * self.prior_share)
 
     def restored(self, features: Features, prior: Prior, data: Data) -> "Posterior":
-        """With the whole prior, as it was tuned, in O(d³)."""
+        """With the whole prior, as it was tuned, and settled `data`, in O(d³)."""
         rows = self.prior_rows
         if rows is None:
             penalty = prior.penalty(features, self.tuning.moments)
@@ -115,7 +154,7 @@ class Posterior:
 
     def is_stale(self, data: Data) -> bool:
         """Whether the rows have changed enough to tune again. Larger models wait longer."""
-        growth = 1 + min(max(len(self.held) / 1000, 1 / 16), 1 / 2)
+        growth = _growth(len(self.held))
         return (
             data.weight >= growth * self.tuning.weight
             or self.factor.misfit > growth * self.tuning.misfit
@@ -124,7 +163,7 @@ class Posterior:
         )
 
 
-@dataclass(frozen=True)
+@record
 class LinearState:
     data: Data
     posterior: Posterior
@@ -133,6 +172,11 @@ class LinearState:
 def tunes_noise(prior: Prior, noise: Noise) -> bool:
     """Unknown noise can be integrated out only beside a prior in its own units."""
     return isinstance(noise, UnknownNoise) and not prior.relative
+
+
+@cache
+def _growth(terms: int) -> float:
+    return 1 + min(max(terms / 1000, 1 / 16), 1 / 2)
 
 
 def _tune(

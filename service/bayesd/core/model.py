@@ -8,6 +8,7 @@ import numpy as np
 
 from bayesd.core.arrays import Mask, Matrix, Vector
 from bayesd.core.distributions import Distribution, Quantiles
+from bayesd.core.records import record
 from bayesd.core.rows import Inputs, Rows
 
 Method = Literal["laplace", "map", "mcmc"]
@@ -24,7 +25,7 @@ class Caveat:
     rows: Mask | None = None
 
 
-@dataclass(frozen=True)
+@record
 class Prediction:
     """One value for each row or, with `classes`, one for each row and class."""
 

@@ -1,17 +1,18 @@
 """The centre, spread and range of each input, kept as rows stream by."""
 
-from dataclasses import dataclass, replace
+import math
 
 import numpy as np
 
+from bayesd.core import loops
 from bayesd.core.arrays import Mask, Matrix, Vector
 from bayesd.core.forgetting import flushed
+from bayesd.core.records import cached_property, record, replace
 
 _EXTRAPOLATION_MARGIN = 0.25
-_LEAST_SHARE_OF_SPREAD = 0.5
 
 
-@dataclass(frozen=True)
+@record
 class LastChange:
     """Each column's latest value, and its spread just after it took that value."""
 
@@ -19,7 +20,7 @@ class LastChange:
     spread: Vector
 
 
-@dataclass(frozen=True)
+@record
 class Moments:
     """Weighted statistics of each column, over the rows where it is present."""
 
@@ -40,14 +41,19 @@ class Moments:
         return cls(zeros, zeros, zeros, zeros + np.inf, zeros - np.inf, last_change)
 
     def decayed(self, decay: float) -> "Moments":
-        weight = flushed(decay * self.weight)
-        squares = flushed(decay * self.squares, 1e-290) * (weight > 0)
+        weight = flushed(self.weight, times=decay)
+        squares = flushed(self.squares, 1e-290, times=decay) * (weight > 0)
         return replace(self, weight=weight, squares=squares)
 
     def including(self, values: Matrix, weight: Vector) -> "Moments":
         merged, last = self._merged(values, weight), self.last_change
         if last is None:
             return merged
+        if len(values) == 1:
+            changed = (values[0] != last.value) & ~np.isnan(values[0])
+            latest = np.where(changed, values[0], last.value)
+            spread = np.where(changed, merged.spread, last.spread)
+            return replace(merged, last_change=LastChange(latest, spread))
         # Each column's rows up to the one where it took its latest value.
         present, numbers = ~np.isnan(values), np.arange(len(values))[:, None]
         latest = values[np.where(present, numbers, 0).max(axis=0), np.arange(values.shape[1])]
@@ -60,45 +66,32 @@ class Moments:
         return replace(merged, last_change=LastChange(latest, spread))
 
     def _merged(self, values: Matrix, weight: Vector) -> "Moments":
-        """Chan's pairwise merge, which never subtracts one large sum from another."""
-        present = ~np.isnan(values)
-        added = weight @ present
-        added_mean = _ratio(weight @ np.where(present, values, 0.0), added)
-        added_squares = weight @ np.where(present, values - added_mean, 0.0) ** 2
-        total = self.weight + added
-        share = _ratio(added, total)
-        gap = added_mean - self.mean
-        return Moments(
-            weight=total,
-            # A step from the heavier mean, so that a forgotten wild one cannot round it away.
-            mean=np.where(
-                share > 0.5, added_mean - _ratio(self.weight, total) * gap, self.mean + share * gap
-            ),
-            squares=self.squares + added_squares + gap**2 * (self.weight * share),
-            low=np.fmin(self.low, np.fmin.reduce(values)),
-            high=np.fmax(self.high, np.fmax.reduce(values)),
+        out = np.empty((5, len(self.mean)))
+        loops.merge_moments(
+            values, weight, self.weight, self.mean, self.squares, self.low, self.high, out
         )
+        return Moments(out[0], out[1], out[2], out[3], out[4])
 
-    @property
+    @cached_property
     def spread(self) -> Vector:
         """The standard deviation: exactly zero until the column has varied."""
-        spread = np.where(self.high > self.low, np.sqrt(_ratio(self.squares, self.weight)), 0.0)
-        if self.last_change is None:
-            return spread
-        share = np.where(self.weight > 0, _LEAST_SHARE_OF_SPREAD, 1.0)
-        return np.maximum(spread, share * self.last_change.spread)
+        spread = np.zeros(len(self.mean))
+        last = spread if self.last_change is None else self.last_change.spread
+        loops.spread(self.weight, self.squares, self.low, self.high, last, spread)
+        return spread
+
+    @property
+    def overflowed(self) -> bool:
+        return not math.isfinite(loops.total(self.squares))
 
     def outgrew(self, earlier: "Moments") -> bool:
         """Whether a column has first appeared, first varied, or doubled its spread."""
-        appeared = (self.weight > 0) & (earlier.weight == 0)
-        return bool((appeared | (self.spread > 2 * earlier.spread)).any())
+        return loops.outgrew(self.weight, self.spread, earlier.weight, earlier.spread)
 
-    def far_outside(self, values: Matrix) -> Mask:
-        """Which values lie well beyond the range seen."""
+    def far_outside(self, values: Matrix) -> Mask | None:
+        """Which values lie well beyond the range seen. Mostly none do, which gives None."""
+        if not loops.any_outside(values, self.low, self.high, _EXTRAPOLATION_MARGIN):
+            return None
         margin = _EXTRAPOLATION_MARGIN * (self.high - self.low)
         outside = (values < self.low - margin) | (values > self.high + margin)
         return outside & (self.weight > 0)
-
-
-def _ratio(numerator: Vector, denominator: Vector) -> Vector:
-    return numerator / np.where(denominator > 0, denominator, 1.0)

@@ -2,12 +2,13 @@
 
 import math
 from collections.abc import Hashable, Iterable, Mapping, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from typing import TypeVar
 
 import numpy as np
 
 from bayesd.core.arrays import Indices, Mask, Matrix, Vector
+from bayesd.core.records import record, replace
 
 Levels = dict[int, tuple[str, ...]]
 """The level names of each category input, by its position."""
@@ -34,6 +35,11 @@ class Inputs:
         return Inputs(
             self.values[block], self.levels, None if self.size is None else self.size[block]
         )
+
+    def pieces(self, size: int) -> Sequence["Inputs"]:
+        """In order, and never none."""
+        count = len(self.values)
+        return (self,) if count <= size else [self[at : at + size] for at in range(0, count, size)]
 
     @property
     def sizes(self) -> Vector:
@@ -83,7 +89,7 @@ class Tally:
     counts: tuple[float, ...] = (1.0,)
 
 
-@dataclass(frozen=True)
+@record
 class Rows:
     """Inputs with their outcomes. Weight k counts as k copies of the row."""
 
@@ -120,7 +126,7 @@ class Rows:
         return self.inputs.values.size + 2 * len(self)
 
     def select(self, keep: Mask) -> "Rows":
-        if keep.all():
+        if np.count_nonzero(keep) == len(keep):
             return self
         share = None if self.share is None else self.share[keep]
         kept = Rows(self.inputs.select(keep), self.target[keep], self.weight[keep], share=share)
@@ -150,7 +156,7 @@ def positions(names: Iterable[Coded]) -> dict[Coded, int]:
 def recode(codes: Vector, names: Sequence[Coded], new_codes: Mapping[Coded, int]) -> Vector:
     """Codes into `names`, rewritten by `new_codes`. Other names give −1, and NaN stays NaN."""
     table = np.array([*(new_codes.get(name, -1) for name in names), np.nan])
-    return table[np.where(np.isnan(codes), len(names), codes).astype(np.intp)]
+    return table[np.fmin(codes, len(names)).astype(np.intp)]
 
 
 def _compact(codes: Vector, names: Sequence[Coded]) -> tuple[Vector, tuple[Coded, ...]]:

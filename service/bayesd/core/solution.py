@@ -1,17 +1,22 @@
 """What a factor says about linear functions of the weights."""
 
 import math
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 import numpy as np
-from scipy.linalg import qr, solve_triangular
-from scipy.linalg.lapack import dtrcon
+from scipy.linalg import qr
+from scipy.linalg.blas import dtrsm
+from scipy.linalg.lapack import dtrcon, dtrtrs
 
+from bayesd.core import loops
 from bayesd.core.arrays import EPSILON, LONGEST_WITH_GIL, Mask, Matrix, Vector, column_norms
 from bayesd.core.factor import Factor
+from bayesd.core.records import cached_property, record, replace
 
 _NEVER_TOUCHED = 1e-150
 _ROUNDING_MARGIN = 16
+# For more rows, BLAS makes up for its cost of entry.
+_MOST_PROJECTED = 32
 
 
 @dataclass(frozen=True)
@@ -33,7 +38,7 @@ class BlindSpots:
         return touched
 
 
-@dataclass(frozen=True)
+@record
 class Solution:
     """The least-squares weights w, whose covariance at unit noise is (RᵀR)⁻¹.
 
@@ -43,16 +48,16 @@ class Solution:
 
     factor: Factor
     active: Mask
-    weights: Vector
-    """Of the active terms, measured from the factor's origin."""
     blind_spots: BlindSpots | None = None
+    iterated: Vector | None = None
+    """What an iterative solver found, to stand in for the exact `weights`."""
 
     @classmethod
     def of(cls, factor: Factor, active: Mask | None = None) -> "Solution":
         """For a factor known to have full rank, as any with a proper prior has."""
         if active is None:
             active = np.ones(len(factor.root) - 1, dtype=np.bool_)
-        return cls(factor, active, solve(factor.root[:-1, :-1], factor.root[:-1, -1]))
+        return cls(factor, active)
 
     @classmethod
     def checking_rank(cls, factor: Factor, rows: int, active: Mask | None = None) -> "Solution":
@@ -86,26 +91,46 @@ class Solution:
 
     @property
     def rank(self) -> int:
-        return len(self.weights)
+        return len(self.factor.root) - 1
+
+    @cached_property
+    def weights(self) -> Vector:
+        """Of the active terms, measured from the factor's origin."""
+        if self.iterated is not None:
+            return self.iterated
+        return solve(self._root, self.factor.root[:-1, -1])
+
+    @cached_property
+    def _root(self) -> Matrix:
+        return np.ascontiguousarray(self.factor.root[:-1, :-1])
 
     @property
     def log_determinant(self) -> float:
         """log |R|."""
         return float(np.log(self.factor.root.diagonal()[:-1]).sum())
 
+    def describe(self, design: Matrix) -> Matrix:
+        """The exact weights' `mean` for each row, above its std at unit noise."""
+        if self.blind_spots is None and len(design) <= _MOST_PROJECTED:
+            root, both = np.ascontiguousarray(self.factor.root), np.empty((2, len(design)))
+            active = design if len(root) > design.shape[1] else design[:, self.active]
+            loops.project(root, self.factor.origin, active, np.empty(len(root)), both)
+            return both
+        shifted = self._shift(design)
+        std = column_norms(solve(self._root, shifted.T, transposed=True))
+        return np.where(self.undetermined(design), np.nan, [self._mean(design, shifted), std])
+
     def mean(self, design: Matrix) -> Vector:
         """Φw, and NaN where the rows seen do not determine it."""
-        offset = design[:, :1].sum(axis=1) * self.factor.origin[-1]
-        return np.where(
-            self.undetermined(design), np.nan, self._shift(design) @ self.weights + offset
-        )
+        return np.where(self.undetermined(design), np.nan, self._mean(design, self._shift(design)))
+
+    def _mean(self, design: Matrix, shifted: Matrix) -> Vector:
+        mean: Vector = shifted @ self.weights + design[:, :1].sum(axis=1) * self.factor.origin[-1]
+        return mean
 
     def whiten(self, design: Matrix) -> Matrix:
         """R⁻ᵀΦᵀ. The inner products of its columns are the covariances of Φw at unit noise."""
         return np.where(self.undetermined(design), np.nan, self._whiten(design))
-
-    def std(self, design: Matrix) -> Vector:
-        return np.where(self.undetermined(design), np.nan, column_norms(self.whiten(design)))
 
     def undetermined(self, design: Matrix) -> Mask:
         if self.blind_spots is None:
@@ -113,9 +138,13 @@ class Solution:
         return self.blind_spots.touch(design, self._whiten(design))
 
     def _whiten(self, design: Matrix) -> Matrix:
-        return solve(self.factor.root[:-1, :-1], self._shift(design).T, transposed=True)
+        return solve(self._root, self._shift(design).T, transposed=True)
 
     def _shift(self, design: Matrix) -> Matrix:
+        if self.rank == design.shape[1]:
+            shifted = np.empty(design.shape)
+            loops.shift(design, self.factor.origin[:-1], np.ones(len(design)), shifted)
+            return shifted
         return design[:, self.active] - design[:, :1] * self.factor.origin[:-1]
 
 
@@ -131,5 +160,17 @@ def solve(root: Matrix, right: Matrix, *, transposed: bool = False) -> Matrix:
         rest = right[second] - coupling @ halves[first]
         halves[second] = solve(root[second, second], rest, transposed=transposed)
         return halves
-    solved: Matrix = solve_triangular(root, right, trans=int(transposed), check_finite=False)
+    if not right.size:
+        return np.empty(right.shape)
+    if np.count_nonzero(root.diagonal()) < len(root):
+        raise np.linalg.LinAlgError("the triangle is singular")
+    # LAPACK reads by columns, so an array that lies by rows is passed as its transpose, uncopied.
+    lower = not root.flags.f_contiguous
+    stored, flipped = root.T if lower else root, transposed != lower
+    solved: Matrix
+    if right.size > len(root) ** 2:
+        # With many columns, BLAS solves from the right in two thirds of the time.
+        solved = dtrsm(1.0, stored, right.T, side=1, lower=lower, trans_a=not flipped).T
+    else:
+        solved, _ = dtrtrs(stored, right, lower=lower, trans=flipped)
     return solved

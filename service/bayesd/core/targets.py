@@ -30,7 +30,7 @@ class Identity:
         return target
 
     def log_slope(self, target: Vector) -> Vector:
-        return np.zeros_like(target)
+        return np.zeros(len(target))
 
     def mean_function(self, latent: Matrix, noise_std: float) -> Matrix:
         return latent
@@ -43,7 +43,7 @@ class Identity:
             mean=latent.location,
             mode=latent.location,
             model_variance=latent.variance,
-            noise_variance=np.full_like(latent.location, noise_variance),
+            noise_variance=np.full(len(latent.location), noise_variance),
         )
 
 

@@ -1,0 +1,336 @@
+"""The loops that every row goes through, in the Python that Numba compiles. See `compiler`.
+
+Each is written once, and gives the same bits compiled or not. Only an innermost loop has two forms,
+one with NumPy and one cell by cell, which round alike: sums run in order, and nothing is fused.
+Compiled code does not check its indices, so each loop checks the shapes that it is given.
+"""
+
+import math
+from typing import Annotated, TypeAlias
+
+import numpy as np
+
+from bayesd.core.arrays import SAFE_SQUARES, Matrix, Vector
+from bayesd.core.compiler import Layout, compiled_form_of, loop, part
+
+Values: TypeAlias = Annotated[Vector, Layout(1)]
+Run: TypeAlias = Annotated[Vector, Layout(1, contiguous=True)]
+Table: TypeAlias = Annotated[Matrix, Layout(2)]
+Root: TypeAlias = Annotated[Matrix, Layout(2, contiguous=True)]
+OutValues: TypeAlias = Annotated[Vector, Layout(1, contiguous=True, written=True)]
+OutTable: TypeAlias = Annotated[Matrix, Layout(2, contiguous=True, written=True)]
+
+_LEAST_SHARE_OF_SPREAD = 0.5
+
+
+@part
+def _require(fits: bool) -> None:
+    if not fits:
+        raise ValueError("the arrays' shapes do not match")
+
+
+# Triangles
+
+
+@loop(releases_gil=True)
+def rotate(root: Root, rows: OutTable, out: OutTable) -> None:
+    """`out` becomes the R of `root` above `rows`, by Givens rotations. `rows` are used up.
+
+    If anything in it is not finite, nor is its last cell.
+    """
+    size, finite = len(root), True
+    _require(root.shape[1] == rows.shape[1] == len(out) == out.shape[1] == size and len(rows) > 0)
+    for k in range(size):
+        _clear(out[k, :k])
+        for i in range(len(rows)):
+            upper, lower = (root[k, k] if i == 0 else out[k, k]), rows[i, k]
+            length = _hypot(upper, lower)
+            cos, sin = (upper / length, lower / length) if length != 0 else (1.0, 0.0)
+            if i == 0:
+                finite &= _turn(root[k, k:], rows[i, k:], cos, sin, out[k, k:])
+            else:
+                finite &= _turn(out[k, k:], rows[i, k:], cos, sin, out[k, k:])
+            out[k, k] = length
+    if not finite:
+        out[-1, -1] = math.nan
+
+
+@loop(releases_gil=True)
+def project(root: Root, origin: Values, design: Table, work: OutValues, out: OutTable) -> None:
+    """For the factor [R z] of [Φ y], and each row φ: `out` gets φᵀR⁻¹z above ‖R⁻ᵀφ‖.
+
+    One pass over R gives both, as the dot product is what forward substitution leaves under z.
+    """
+    size = design.shape[1]
+    _require(len(root) == root.shape[1] == len(origin) == len(work) == size + 1)
+    _require(len(out) == 2 and out.shape[1] == len(design))
+    for i in range(len(design)):
+        first = design[i, 0] if size else 0.0
+        for j in range(size):
+            work[j] = design[i, j] - first * origin[j]
+        work[size] = 0.0
+        _substitute_forward(root, work, size)
+        out[0, i], out[1, i] = first * origin[size] - work[size], _norm(work[:size])
+
+
+@loop(releases_gil=True)
+def solve_transposed(root: Root, right: OutValues) -> float:
+    """`right` becomes R⁻ᵀ·`right`. Gives its length."""
+    _require(len(root) == root.shape[1] == len(right))
+    _substitute_forward(root, right, len(right))
+    return _norm(right)
+
+
+@loop(releases_gil=True)
+def solve(root: Root, right: OutValues) -> None:
+    """`right` becomes R⁻¹·`right`."""
+    _require(len(root) == root.shape[1] == len(right))
+    for k in range(len(right) - 1, -1, -1):
+        right[k] = (right[k] - _dot(root[k, k + 1 :], right[k + 1 :])) / root[k, k]
+
+
+@loop()
+def shift(rows: Table, origin: Values, weight: Values, out: OutTable) -> None:
+    """`out` gets each row, less its first cell times `origin`, times the root of its weight."""
+    _require(len(rows) == len(weight) == len(out) and rows.shape[1] == len(origin) == out.shape[1])
+    _shift(rows, origin, weight, out)
+
+
+@loop()
+def scale(values: Run, factor: float, least: float, out: OutValues) -> None:
+    """`out` gets `factor` times `values`, with zero for whatever is smaller than `least`."""
+    _require(len(values) == len(out))
+    _scale(values, factor, least, out)
+
+
+@part
+def _substitute_forward(root: Matrix, right: Vector, steps: int) -> None:
+    for k in range(steps):
+        right[k] /= root[k, k]
+        _subtract(right[k + 1 :], right[k], root[k, k + 1 :])
+
+
+@part
+def _hypot(a: float, b: float) -> float:
+    squares = a * a + b * b
+    if SAFE_SQUARES[0] < squares < SAFE_SQUARES[1]:
+        return math.sqrt(squares)
+    length: float = np.hypot(a, b)
+    return length
+
+
+@part
+def _norm(values: Vector) -> float:
+    squares = _dot(values, values)
+    if SAFE_SQUARES[0] < squares < SAFE_SQUARES[1]:
+        return math.sqrt(squares)
+    length = 0.0
+    for j in range(len(values)):
+        length = _hypot(length, values[j])
+    return length
+
+
+# The moments of columns
+
+
+@loop()
+def total(values: Values) -> float:
+    return _total(values)
+
+
+@loop()
+def merge_moments(
+    values: Table,
+    row_weight: Values,
+    weight: Values,
+    mean: Values,
+    squares: Values,
+    low: Values,
+    high: Values,
+    out: OutTable,
+) -> None:
+    """`out` gets the five moments with these rows included.
+
+    By Chan's pairwise merge, which never subtracts one large sum from another.
+    """
+    size = values.shape[1]
+    _require(len(weight) == len(mean) == len(squares) == len(low) == len(high) == size)
+    _require(len(values) == len(row_weight) and len(out) == 5 and out.shape[1] == size)
+    _summarise(values, row_weight, out)
+    for j in range(size):
+        added, added_mean = out[0, j], out[1, j]
+        total, gap = weight[j] + added, added_mean - mean[j]
+        share, rest = (added / total, weight[j] / total) if total > 0 else (0.0, 0.0)
+        out[0, j] = total
+        # A step from the heavier mean, so that a forgotten wild one cannot round it away.
+        out[1, j] = added_mean - rest * gap if share > 0.5 else mean[j] + share * gap
+        out[2, j] = squares[j] + out[2, j] + gap * gap * (weight[j] * share)
+        out[3, j] = low[j] if low[j] < out[3, j] else out[3, j]
+        out[4, j] = high[j] if high[j] > out[4, j] else out[4, j]
+
+
+@loop()
+def spread(
+    weight: Values, squares: Values, low: Values, high: Values, last: Values, out: OutValues
+) -> None:
+    """`out` gets each column's standard deviation, or a share of the `last` one if that is more."""
+    _require(len(weight) == len(squares) == len(low) == len(high) == len(last) == len(out))
+    for j in range(len(out)):
+        present = weight[j] > 0
+        own = np.sqrt(squares[j] / (weight[j] if present else 1.0)) if high[j] > low[j] else 0.0
+        least = (_LEAST_SHARE_OF_SPREAD if present else 1.0) * last[j]
+        out[j] = least if least > own else own
+
+
+@loop()
+def outgrew(weight: Values, spread: Values, weight_then: Values, spread_then: Values) -> bool:
+    """Whether a column has first appeared, first varied, or doubled its spread."""
+    _require(len(weight) == len(spread) == len(weight_then) == len(spread_then))
+    for j in range(len(weight)):
+        if (weight[j] > 0 and weight_then[j] == 0) or spread[j] > 2 * spread_then[j]:
+            return True
+    return False
+
+
+@loop()
+def any_outside(values: Table, low: Values, high: Values, margin: float) -> bool:
+    """Whether any value is beyond its column's range by more than this share of that range."""
+    _require(values.shape[1] == len(low) == len(high))
+    return _any_outside(values, low, high, margin)
+
+
+# The innermost loops, each in its two forms
+
+
+def _clear(values: Vector) -> None:
+    values[:] = 0.0
+
+
+@compiled_form_of(_clear)
+def _clear_cells(values: Vector) -> None:
+    for j in range(len(values)):
+        values[j] = 0.0
+
+
+def _turn(upper: Vector, lower: Vector, cos: float, sin: float, out: Vector) -> bool:
+    """Rotates two rows into `out` and `lower`. Gives whether `out` is finite."""
+    out[:], lower[:] = cos * upper + sin * lower, cos * lower - sin * upper
+    return bool(np.isfinite(out).all())
+
+
+@compiled_form_of(_turn)
+def _turn_cells(upper: Vector, lower: Vector, cos: float, sin: float, out: Vector) -> bool:
+    finite = True
+    for j in range(len(upper)):
+        turned, lower[j] = cos * upper[j] + sin * lower[j], cos * lower[j] - sin * upper[j]
+        out[j] = turned
+        finite &= abs(turned) < math.inf
+    return finite
+
+
+def _subtract(values: Vector, factor: float, other: Vector) -> None:
+    values -= factor * other
+
+
+@compiled_form_of(_subtract)
+def _subtract_cells(values: Vector, factor: float, other: Vector) -> None:
+    for j in range(len(values)):
+        values[j] -= factor * other[j]
+
+
+def _dot(a: Vector, b: Vector) -> float:
+    return float(_sum_in_order(a * b))
+
+
+@compiled_form_of(_dot)
+def _dot_cells(a: Vector, b: Vector) -> float:
+    total = 0.0
+    for j in range(len(a)):
+        total += a[j] * b[j]
+    return total
+
+
+def _total(values: Vector) -> float:
+    return float(_sum_in_order(values))
+
+
+@compiled_form_of(_total)
+def _total_cells(values: Vector) -> float:
+    total = 0.0
+    for j in range(len(values)):
+        total += values[j]
+    return total
+
+
+def _shift(rows: Matrix, origin: Vector, weight: Vector, out: Matrix) -> None:
+    out[:] = (rows - rows[:, :1] * origin) * np.sqrt(weight)[:, None]
+
+
+@compiled_form_of(_shift)
+def _shift_cells(rows: Matrix, origin: Vector, weight: Vector, out: Matrix) -> None:
+    for i in range(len(rows) if len(origin) else 0):
+        first, scale = rows[i, 0], math.sqrt(weight[i])
+        for j in range(len(origin)):
+            out[i, j] = (rows[i, j] - first * origin[j]) * scale
+
+
+def _scale(values: Vector, factor: float, least: float, out: Vector) -> None:
+    out[:] = np.where(np.abs(factor * values) < least, 0.0, factor * values)
+
+
+@compiled_form_of(_scale)
+def _scale_cells(values: Vector, factor: float, least: float, out: Vector) -> None:
+    for j in range(len(values)):
+        out[j] = 0.0 if abs(factor * values[j]) < least else factor * values[j]
+
+
+def _summarise(values: Matrix, weight: Vector, out: Matrix) -> None:
+    """`out` gets each column's weight, mean, squares, least and greatest, skipping NaN."""
+    present, weights = ~np.isnan(values), weight[:, None]
+    out[0] = _sum_in_order(np.where(present, weights, 0.0))
+    out[1] = _sum_in_order(np.where(present, weights * values, 0.0)) / np.where(out[0], out[0], 1.0)
+    out[2] = _sum_in_order(np.where(present, weights * (values - out[1]) ** 2, 0.0))
+    # Adding zero settles the sign of a zero, which `fmin` and `fmax` leave open.
+    out[3] = np.fmin.reduce(values, initial=math.inf) + 0.0
+    out[4] = np.fmax.reduce(values, initial=-math.inf) + 0.0
+
+
+@compiled_form_of(_summarise)
+def _summarise_cells(values: Matrix, weight: Vector, out: Matrix) -> None:
+    for j in range(values.shape[1]):
+        total, weighted, squares, low, high = 0.0, 0.0, 0.0, math.inf, -math.inf
+        for i in range(len(values)):
+            value = values[i, j]
+            if not math.isnan(value):
+                total += weight[i]
+                weighted += weight[i] * value
+                low = value if value < low else low
+                high = value if value > high else high
+        mean = weighted / total if total else weighted
+        for i in range(len(values)):
+            value = values[i, j]
+            if not math.isnan(value):
+                squares += weight[i] * ((value - mean) * (value - mean))
+        out[0, j], out[1, j], out[2, j] = total, mean, squares
+        out[3, j], out[4, j] = low + 0.0, high + 0.0
+
+
+def _any_outside(values: Matrix, low: Vector, high: Vector, margin: float) -> bool:
+    reach = margin * (high - low)
+    return bool(((values < low - reach) | (values > high + reach)).any())
+
+
+@compiled_form_of(_any_outside)
+def _any_outside_cells(values: Matrix, low: Vector, high: Vector, margin: float) -> bool:
+    for i in range(len(values)):
+        for j in range(len(low)):
+            reach = margin * (high[j] - low[j])
+            if values[i, j] < low[j] - reach or values[i, j] > high[j] + reach:
+                return True
+    return False
+
+
+def _sum_in_order(terms: Matrix) -> Vector:
+    """Over the first axis, from zero. `np.sum` adds in pairs, and BLAS in any order."""
+    totals: Vector = np.add.accumulate(terms)[-1] + 0.0 if len(terms) else terms.sum(axis=0)
+    return totals
