@@ -33,6 +33,11 @@ def blocks(rows: int, width: int) -> Iterator[slice]:
     return (slice(start, start + step) for start in range(0, rows, step))
 
 
+def count(mask: Mask) -> int:
+    """How many are true. For a few, this takes a tenth of the time of `sum`, `any` or `all`."""
+    return mask.tobytes().count(1)
+
+
 def cached_rows(width: int) -> int:
     """How many rows stay in the processor's cache between passes, yet keep BLAS busy."""
     return max(_CACHED_CELLS // (width + 1), _FEWEST_CACHED_ROWS)

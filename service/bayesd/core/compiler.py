@@ -61,7 +61,7 @@ class _Loop:
             if hint is float:
                 return numba.float64
             layout: Layout = hint.__metadata__[0]
-            order = "C" if layout.contiguous else "A"
+            order: Any = "C" if layout.contiguous else "A"
             return numba.types.Array(numba.float64, layout.dimensions, order, not layout.written)
 
         hints = get_type_hints(self.source, include_extras=True)
@@ -71,7 +71,7 @@ class _Loop:
 
 
 # No fastmath, which would change the bits. The loops allocate nothing, so need no runtime.
-_OPTIONS = {"error_model": "numpy", "_nrt": False, "no_cfunc_wrapper": True}
+_OPTIONS: Any = {"error_model": "numpy", "_nrt": False, "no_cfunc_wrapper": True}
 _loops: list[_Loop] = []
 _parts: list[tuple[Callable[..., Any], Callable[..., Any]]] = []
 
@@ -214,7 +214,7 @@ def _giving(source: Function) -> Callable[..., Function]:
 def _refusing_to_compile() -> Iterator[None]:
     from numba.core import event
 
-    class Refusal(event.Listener):  # type: ignore[misc]
+    class Refusal(event.Listener):
         def on_start(self, started: Any) -> None:
             if any(started.data["dispatcher"].py_func is each.source for each in _loops):
                 raise LookupError("not in the cache")
@@ -229,9 +229,9 @@ def _refusing_to_compile() -> Iterator[None]:
 @contextmanager
 def _reading_beside_the_source() -> Iterator[None]:
     """Numba reads only a cache that it could write, which the one in an image is not."""
-    from numba import config
     from numba.core.caching import InTreeCacheLocator
 
+    config: Any = import_module("numba.core.config")
     # It takes a locator by name, and the class cannot exist before Numba is imported.
     unchecked = {"ensure_cache_path": lambda self: None}
     globals()["ReadOnlyLocator"] = type("ReadOnlyLocator", (InTreeCacheLocator,), unchecked)

@@ -39,7 +39,7 @@ class Factor:
     @property
     def misfit(self) -> float:
         """The root of the smallest sum of squares, if the columns are independent."""
-        return float(self.root[-1, -1])
+        return self.root.item(-1)
 
     @property
     def uncentred(self) -> Matrix:

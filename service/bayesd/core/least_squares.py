@@ -37,7 +37,7 @@ class LeastSquares:
             return self.at(self.full_rank_solution(), solver)
         if estimator.method == "lasso":
             everything = np.ones(self.features.size, dtype=np.bool_)
-            unsolved = Solution(self.data, everything, np.zeros(self.features.size))
+            unsolved = Solution(self.data, everything)
             return self.at(unsolved, solver, l1=estimator.penalty / 2 * scales)
         diagonal = math.sqrt(estimator.penalty) * scales
         penalised = Factor.of(np.diag(np.append(diagonal, 0.0)), self.data.origin).merge(self.data)
@@ -73,7 +73,7 @@ class LeastSquares:
         return replace(
             self.at(solution, solver),
             log_likelihood=self._log_likelihood(misfit) if freedom > 0 else math.nan,
-            standard_errors=residual_std * solution.std(np.eye(self.features.size)),
+            standard_errors=residual_std * solution.describe(np.eye(self.features.size))[1],
             residual_std=residual_std,
             noise_variance=misfit * misfit / self.weight,
         )

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from bayesd.core import caveats, guards, loops
+from bayesd.core import arrays, caveats, guards, loops
 from bayesd.core.arrays import Mask, Matrix, blocks, cached_rows, column_norms, quietly
 from bayesd.core.distributions import StudentT, variance_factor
 from bayesd.core.factor import Factor, stack
@@ -187,14 +187,19 @@ class LinearModel:
     def _solution(self) -> Solution:
         data, posterior = self.state.data, self.state.posterior
         # Any one row determines a flat intercept.
-        if np.count_nonzero(posterior.flat[int(self.features.intercept and data.weight > 0) :]):
+        if arrays.count(posterior.flat[self.features.intercept and data.weight > 0 :]):
             return Solution.checking_rank(posterior.factor, data.rows, ~posterior.held)
         return Solution(posterior.factor, ~posterior.held)
 
-    @cached_property
+    @property
+    def _proper_terms(self) -> int:
+        posterior = self.state.posterior
+        return len(posterior.factor.root) - 1 - arrays.count(posterior.flat)
+
+    @property
     def _freedom(self) -> float:
         """The rows' weight, less what the flat terms have used of it."""
-        return self.state.data.weight - (self._solution.rank - self.state.posterior.proper_terms)
+        return self.state.data.weight - (self._solution.rank - self._proper_terms)
 
     @cached_property
     def _noise(self) -> Spread:
@@ -204,7 +209,7 @@ class LinearModel:
             return Spread(1 / float(tuning.scales[0]), max(freedom - tuning.fitted, 0.0))
         return Spread(std, freedom)
 
-    @cached_property
+    @property
     def _weights(self) -> Spread:
         if not tunes_noise(self.prior, self.noise):
             return self._noise
@@ -221,7 +226,7 @@ class LinearModel:
         return (
             noise.log_marginal(solution.factor.misfit, self._freedom)
             + posterior.prior_log_determinant
-            + posterior.proper_terms * math.log(posterior.prior_share) / 2
+            + self._proper_terms * math.log(posterior.prior_share) / 2
             - solution.log_determinant
             + self.state.data.log_jacobian
         )
@@ -231,8 +236,9 @@ class LinearModel:
     @quietly
     def predict(self, inputs: Inputs, method: Method = "laplace") -> Prediction:
         """The posterior is exact, so `mcmc` has nothing to add to `laplace`."""
-        pooled = self.features.pooling_new_levels(inputs)
-        model = self._widened(self.features.extended(pooled))
+        model, pooled = self, self.features.pooling_new_levels(inputs)
+        if pooled is not inputs:
+            model = self._widened(self.features.extended(pooled))
         features, solution = model.features, model._solution
         described = [
             solution.describe(features.design(piece))
@@ -245,8 +251,8 @@ class LinearModel:
             latent = StudentT(location, 0 * location, math.inf)
             noise = replace(self._noise, freedom=math.inf)
         else:
-            latent = StudentT(location, self._weights.std * std, self._weights.freedom)
-            noise = self._noise
+            weights, noise = self._weights, self._noise
+            latent = StudentT(location, weights.std * std, weights.freedom)
         found = (
             *self._about_noise(noise),
             *_about_undetermined(np.isnan(location)),
@@ -334,6 +340,6 @@ class LinearModel:
 
 
 def _about_undetermined(rows: Mask) -> Iterator[Caveat]:
-    if np.count_nonzero(rows):
+    if arrays.count(rows):
         detail = "The rows so far say nothing about this one, and the prior is flat there."
         yield Caveat("not_enough_rows", detail, rows)

@@ -113,10 +113,6 @@ class Posterior:
     def holds_terms(self) -> bool:
         return len(self.factor.root) <= len(self.held)
 
-    @property
-    def proper_terms(self) -> int:
-        return len(self.held) - int(np.count_nonzero(self.flat | self.held))
-
     def _active(self, augmented: Matrix) -> Matrix:
         return augmented[..., np.append(~self.held, True)] if self.holds_terms else augmented
 

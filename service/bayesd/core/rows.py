@@ -7,7 +7,7 @@ from typing import TypeVar
 
 import numpy as np
 
-from bayesd.core.arrays import Indices, Mask, Matrix, Vector
+from bayesd.core.arrays import Indices, Mask, Matrix, Vector, count
 from bayesd.core.records import record, replace
 
 Levels = dict[int, tuple[str, ...]]
@@ -38,8 +38,8 @@ class Inputs:
 
     def pieces(self, size: int) -> Sequence["Inputs"]:
         """In order, and never none."""
-        count = len(self.values)
-        return (self,) if count <= size else [self[at : at + size] for at in range(0, count, size)]
+        rows = len(self.values)
+        return (self,) if rows <= size else [self[at : at + size] for at in range(0, rows, size)]
 
     @property
     def sizes(self) -> Vector:
@@ -126,7 +126,7 @@ class Rows:
         return self.inputs.values.size + 2 * len(self)
 
     def select(self, keep: Mask) -> "Rows":
-        if np.count_nonzero(keep) == len(keep):
+        if count(keep) == len(keep):
             return self
         share = None if self.share is None else self.share[keep]
         kept = Rows(self.inputs.select(keep), self.target[keep], self.weight[keep], share=share)
