@@ -24,6 +24,7 @@ from bayesd.api.metrics import Metrics
 from bayesd.api.shortcut import Shortcut
 from bayesd.api.worker_metrics import WorkerMetrics
 from bayesd.api.workers import supervise
+from bayesd.core import compiler
 from bayesd.errors import CannotStart
 from bayesd.registry.registry import Registry
 from bayesd.settings import Settings
@@ -71,6 +72,7 @@ class _Server(uvicorn.Server):
             self._flushing = asyncio.create_task(workers.keep_flushing())
         # What exists now lives for good; scanning it again only adds pauses.
         gc.freeze()
+        compiler.when_loaded(gc.freeze)
         for listener in sockets or ():
             host, port, *_ = listener.getsockname()
             address = f"http://[{host}]:{port}" if ":" in host else f"http://{host}:{port}"

@@ -50,9 +50,9 @@ class Data:
             weight=self.weight + weight,
             log_jacobian=self.log_jacobian + jacobian,
         )
-        return (
-            data if len(waiting) < max(_FEWEST_SETTLED, waiting.shape[1] // 4) else data.settled()
-        )
+        rows, width = measured.shape
+        full = rows >= width or len(waiting) >= _FEWEST_SETTLED + width // 5
+        return data.settled() if full else data
 
     def decayed(self, decay: float) -> "Data":
         if decay * self.weight < NOTHING:
