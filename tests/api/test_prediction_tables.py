@@ -3,6 +3,7 @@
 import io
 import json
 
+import numpy as np
 import pandas as pd
 import pyarrow as pa
 import pytest
@@ -28,14 +29,14 @@ def check_formats(model, rows, **query):
     flat["warnings"] = [" ".join(each["code"] for each in found) for found in flat["warnings"]]
     arrow = pa.ipc.open_stream(ask(model, rows, ARROW, **query).content).read_pandas()
     text = io.StringIO(ask(model, rows, CSV, **query).text)
-    csv = pd.read_csv(text).fillna({"warnings": ""})
+    csv = pd.read_csv(text, converters={"warnings": str})
     for table in (arrow, csv):
         assert sorted(table) == sorted(flat)
         for name in flat:
-            kind = str if name in ("label", "warnings") else float
-            pd.testing.assert_series_equal(
-                table[name].astype(kind), flat[name].astype(kind), check_exact=True
-            )
+            if name in ("label", "warnings"):
+                assert [*table[name].astype(str).fillna("")] == [*flat[name].astype(str)]
+            else:
+                np.testing.assert_array_equal(table[name].astype(float), flat[name].astype(float))
 
 
 @pytest.mark.parametrize("case", CHOSEN, ids=lambda case: case.name)

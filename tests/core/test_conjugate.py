@@ -9,7 +9,7 @@ from scipy import stats
 
 from bayesd import limits
 from bayesd.api.answers import report
-from bayesd.api.predictions import by_row
+from bayesd.api.predictions import Predictions
 from bayesd.api.requests import PredictOptions
 from bayesd.core.model import Estimator
 from bayesd.errors import TooLarge, Unanswerable
@@ -42,7 +42,7 @@ class Fitted:
 
     def predict(self, group, method="laplace", above=None, **size):
         prediction = self.model.predict(self.rows([group], **size).inputs, method)
-        return by_row(prediction, PredictOptions(level=0.9, above=above))[0]
+        return Predictions.of(prediction, PredictOptions(level=0.9, above=above), None).by_row()[0]
 
     @property
     def summary(self):

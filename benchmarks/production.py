@@ -1,0 +1,159 @@
+"""What an operator asks: many models, a noisy neighbour, a long soak, and PostgreSQL."""
+
+import argparse
+import itertools
+import tempfile
+import time
+from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+from statistics import median
+
+import numpy as np
+
+from benchmarks.bulk import FORMATS, as_csv, seconds, upload
+from benchmarks.harness import Server, names, observations, serving, table
+from tests.support.postgres import Cluster
+
+
+def many(models: int = 100_000) -> None:
+    """Each is created, and taught 20 rows; after a kill -9, each is asked once."""
+    rows = observations(20)
+    lesson = {"x": [[*row["x"].values()] for row in rows], "y": [row["y"] for row in rows]}
+    with tempfile.TemporaryDirectory() as data:
+        with serving(data=Path(data)) as server:
+
+            def teach(number: int) -> None:
+                server.create(f"m{number}")
+                server.post(f"m{number}/observe", json=lesson)
+
+            with ThreadPoolExecutor(4) as threads:
+                took = seconds(lambda: list(threads.map(teach, range(models))))
+            print(f"{models:,} models in {took:.0f} s, peak {server.megabytes(peak=True):.0f} MB")
+        print(f"On disk: {sum(f.stat().st_size for f in Path(data).iterdir()) / 1e6:.0f} MB")
+        began = time.perf_counter()
+        with serving(data=Path(data)) as server:
+
+            def ask(number: int) -> None:
+                server.post(f"m{number}/predict", json={"x": rows[0]["x"]})
+
+            ask(0)
+            print(f"From the restart to the first prediction: {time.perf_counter() - began:.2f} s")
+            with ThreadPoolExecutor(4) as threads:
+                took = seconds(lambda: list(threads.map(ask, range(models))))
+            print(
+                f"Each loaded and asked in {took:.0f} s, peak {server.megabytes(peak=True):.0f} MB"
+            )
+
+
+def _latency_beside(server: Server, work: Callable[[], object]) -> str:
+    question, delays = {"x": observations(1)[0]["x"]}, []
+    with ThreadPoolExecutor(1) as threads:
+        began, running = time.perf_counter(), threads.submit(work)
+        while not running.done():
+            delays.append(1e3 * seconds(server.post, "quiet/predict", json=question))
+            time.sleep(0.002)
+        running.result()
+    return (
+        f"{time.perf_counter() - began:.1f} s | {len(delays)} | "
+        f"{np.quantile(delays, 0.99):.1f} ms | {max(delays):.0f} ms"
+    )
+
+
+def neighbour() -> None:
+    with serving() as server:
+        server.settle()
+        server.create("quiet")
+        for row in observations(30):
+            server.post("quiet/observe", json=row)
+        server.create("gp", 5, kind="gp")
+        curved = table(2000, 5)
+        curved[:, -1] = np.sin(curved[:, :-1]).sum(axis=1) + curved[:, -1] % 0.3
+        lesson = as_csv(curved, [*names(5), "y"])
+        server.post("gp/observe", content=lesson, headers={"Content-Type": "text/csv"})
+        print("| Beside | It took | Predictions | p99 | Worst |\n|---|---|---|---|---|")
+        found = _latency_beside(server, lambda: server.post("gp/refit"))
+        print(f"| a GP refit at 2,000 points | {found} |")
+        for name, (media_type, write) in FORMATS.items():
+            body = write(table(300_000), [*names(10), "y"])
+
+            def send(name: str = name, media_type: str = media_type, body: bytes = body) -> None:
+                for turn in range(5):
+                    upload(server, f"{name}-{turn}", media_type, body)
+
+            found = _latency_beside(server, send)
+            print(f"| five uploads of {len(body) / 1e6:.0f} MB, {name} | {found} |")
+
+
+def soak(minutes: int = 10) -> None:
+    """Single rows, files, questions, late rewards, expiry, exports, rollbacks and deletions."""
+    rows, file = observations(500), as_csv(table(5000), [*names(10), "y"])
+    requests = [
+        (f"{model}/{route}", row if route == "observe" else {"x": row["x"]})
+        for row, model, route in zip(
+            rows,
+            itertools.cycle(["plain", "drifting", "plain"]),
+            itertools.cycle(["observe", "predict"]),
+        )
+    ]
+    with serving() as server, ThreadPoolExecutor(1) as threads:
+        server.create("plain")
+        server.create("drifting", forget={"half_life": 500}, calibrate=True)
+        server.create("curve", 2, kind="gp", budget=100)
+        pending = {"ttl": "2s", "on_expiry": {"y": 0}}
+        server.create("bandit", 1, kind="logistic", window=2000, pending=pending)
+        visits, memory = itertools.count(), []
+        for _ in range(minutes):
+            load = threads.submit(server.load, requests, 8, 60)
+            while not load.done():
+                for visit in itertools.islice(visits, 20):
+                    server.post("bandit/choose", json={"candidates": [0, 1, 2], "id": visit})
+                    if visit % 3 == 0:
+                        server.client.post("/v1/models/bandit/observe", json={"id": visit, "y": 1})
+                row = rows[visit % len(rows)]
+                server.post("curve/observe", json={"x": [*row["x"].values()][:2], "y": row["y"]})
+                upload(server, "file", "text/csv", file)
+                server.post("file/rollback", json={"version": 0})
+                server.send(
+                    "PUT", "copy/import", content=server.send("GET", "drifting/export").content
+                )
+                server.send("GET", "copy/diagnostics")
+                for name in ("file", "copy"):
+                    server.send("DELETE", name)
+            memory.append(f"{server.megabytes():.0f}")
+            print(
+                f"{load.result().rate:,.0f} requests a second beside the rest; {memory[-1]} MB",
+                flush=True,
+            )
+
+
+def postgres(rounds: int = 3) -> None:
+    rows, cluster = observations(1024), Cluster().start()
+    works = {
+        "`observe`, one model": [("m0/observe", row) for row in rows],
+        "`observe`, 32 models": [(f"m{n % 32}/observe", row) for n, row in enumerate(rows)],
+        "`predict`": [("m0/predict", {"x": row["x"]}) for row in rows],
+    }
+    try:
+        with (
+            serving("--database", cluster.new_database()) as one,
+            serving("--database", cluster.new_database(), "--workers", "2") as two,
+        ):
+            for server, number in itertools.product((one, two), range(32)):
+                server.create(f"m{number}")
+            one.settle()
+            print("| 32 connections | One worker | Two workers |\n|---|---|---|")
+            for work, requests in works.items():
+                rates = [[s.load(requests, 32, 3).rate for s in (one, two)] for _ in range(rounds)]
+                cells = (f"{median(each):,.0f}/s" for each in zip(*rates, strict=True))
+                print(f"| {work} | {' | '.join(cells)} |", flush=True)
+    finally:
+        cluster.remove()
+
+
+PARTS = {part.__name__: part for part in (many, neighbour, soak, postgres)}
+
+if __name__ == "__main__":
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("part", choices=PARTS)
+    PARTS[parser.parse_args().part]()
