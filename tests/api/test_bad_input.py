@@ -1,6 +1,7 @@
 """Bad input gets a 4xx that names place, cause and mend, and changes nothing."""
 
 import gzip
+import lzma
 
 import pytest
 
@@ -40,7 +41,7 @@ def place(refusal):
         "1e999",
         pytest.param("9" * 400, id="huge"),
         "true",
-        '"3,2"',
+        '"3,2 km"',
         "[]",
     ],
 )
@@ -62,10 +63,10 @@ FAULTS = {
     "empty cell": (CSV, HEAD + "1,,2\n", (2, 3, "zone"), "missing"),
     "NUL": (CSV, HEAD + "1,a\0,2\n", (2, 3, "zone"), "NUL"),
     "open quote": (CSV, HEAD + '1,"a,2\n1,a,2\n', (None, 3, None), "never closed"),
-    "Windows-1252": (CSV, (HEAD + "1,é,2\n").encode("cp1252"), (2, 3, None), "UTF-8"),
-    "UTF-16": (CSV, HEAD.encode("utf-16"), (None, 1, None), "UTF-8"),
-    "semicolons": (CSV, HEAD.replace(",", ";"), (None, 1, "km"), "semicolons"),
-    "misspelt column": (CSV, HEAD.replace("zone", "Zone"), (None, 1, "zone"), '"Zone"'),
+    "no encoding": (CSV, HEAD.encode() + b"1,\x81,2\n", (2, 3, None), "UTF-8"),
+    "colons": (CSV, HEAD.replace(",", ":"), (None, 1, "km"), "delimiter"),
+    "cut gzip": (CSV, gzip.compress(HEAD.encode())[:-3], (None, None, "body"), "ends early"),
+    "misspelt column": (CSV, HEAD.replace("zone", "zones"), (None, 1, "zone"), '"zones"'),
     "column twice": (CSV, "km,km,zone,y\n1,1,a,2\n", (None, 1, "km"), "twice"),
     "CSV by curl -d": (CSV, HEAD.replace("\n", ""), (None, 1, None), "--data-binary"),
     "NDJSON by curl -d": (NDJSON, ROW * 2, (1, 1, None), "--data-binary"),
@@ -124,8 +125,8 @@ def test_an_empty_body_is_refused(model, route, media_type):
 
 
 @pytest.mark.parametrize("media_type", [None, CSV, NDJSON])
-def test_a_compressed_body_is_called_that(model, media_type):
-    response = model.send("observe", gzip.compress(HEAD.encode()), type=media_type)
+def test_a_body_compressed_with_other_than_gzip_is_called_that(model, media_type):
+    response = model.send("observe", lzma.compress(HEAD.encode()), type=media_type)
     assert "compressed" in problem(response, 415)["detail"]
 
 

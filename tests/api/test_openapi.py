@@ -26,7 +26,7 @@ def examples(operation):
     for media_type, content in operation.get("requestBody", {}).get("content", {}).items():
         if "example" in content:
             yield media_type, content["example"]
-        else:
+        elif content["schema"].get("format") != "binary":
             yield from ((media_type, json.dumps(e["value"])) for e in content["examples"].values())
 
 

@@ -6,7 +6,7 @@ import numpy as np
 
 from bayesd.errors import BadInput
 from bayesd.spec import parse_spec
-from bayesd.tables.schema import Table
+from bayesd.tables.columns import Table
 
 
 def linear(inputs=(), **fields):

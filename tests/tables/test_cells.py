@@ -5,7 +5,8 @@ from hypothesis import strategies as st
 from bayesd import limits
 from bayesd.tables import cells
 from bayesd.tables.cells import BadCell, LabelCells, NumberCells, TimestampCells, label
-from bayesd.tables.schema import Column, Schema, Table
+from bayesd.tables.columns import Column, Table
+from bayesd.tables.schema import Schema
 
 
 @pytest.mark.parametrize("cell", [1, 1.0, "1", "1.0", " 1 "])

@@ -12,10 +12,11 @@ from hypothesis import strategies as st
 from bayesd import limits
 from bayesd.errors import BadInput, BayesdError, TooLarge
 from bayesd.tables.cells import BooleanCells, LabelCells, NumberCells, TimestampCells
+from bayesd.tables.columns import Column
 from bayesd.tables.delimited import DelimitedReader
+from bayesd.tables.json_arrays import ArraySplitter
 from bayesd.tables.json_records import ArrayReader, NdjsonReader, parse_json
-from bayesd.tables.records import ArraySplitter
-from bayesd.tables.schema import Column, Schema
+from bayesd.tables.schema import Schema
 
 SCHEMA = Schema(
     (

@@ -17,6 +17,7 @@ from bayesd.errors import listing
 from bayesd.registry.upload import Outcome
 from bayesd.spec import Spec
 from bayesd.store.protocol import ModelRecord
+from bayesd.tables.columns import Notes
 
 Json = dict[str, Any]
 Quantity = float | None
@@ -228,9 +229,13 @@ def notices(caveats: Iterable[Caveat]) -> list[Json]:
     return [{"code": caveat.code, "detail": caveat.detail} for caveat in caveats]
 
 
-def about_ignored(columns: tuple[str, ...]) -> list[Caveat]:
-    detail = f"The spec does not name these columns, so they were ignored: {listing(columns, 100)}."
-    return [Caveat("ignored_columns", detail)] if columns else []
+def about_reading(ignored: tuple[str, ...], notes: Notes) -> list[Caveat]:
+    caveats = [Caveat(code, detail) for code, detail in notes]
+    if ignored:
+        names = listing(ignored, 100)
+        detail = f"The spec does not name these columns, so they were ignored: {names}."
+        caveats.append(Caveat("ignored_columns", detail))
+    return caveats
 
 
 def description(record: ModelRecord) -> Json:
@@ -251,7 +256,7 @@ def description(record: ModelRecord) -> Json:
 def observed(outcome: Outcome) -> Json:
     progress = outcome.progress
     answer: Json = {"version": outcome.version, "rows": outcome.rows, "accepted": progress.accepted}
-    caveats = about_ignored(progress.ignored)
+    caveats = about_reading(progress.ignored, progress.notes)
     if progress.repeated:
         answer["repeated"] = progress.repeated
         detail = f"Ids that have had their outcomes, so were passed over: {progress.repeated}."

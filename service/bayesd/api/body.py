@@ -1,30 +1,43 @@
 """Reading a request's body: bounded in size and time, and JSON unless it names a table format."""
 
 import asyncio
-import codecs
 import math
-from collections.abc import AsyncIterator, Callable
+import time
+from collections.abc import AsyncIterator, Iterator
+from contextlib import suppress
+from dataclasses import replace
 from typing import Any
 
 from starlette.types import Message, Receive, Scope
 
 from bayesd import limits
-from bayesd.errors import BadInput, Fault, Stalled, TooLarge, Unavailable, UnsupportedFormat
+from bayesd.errors import (
+    BadInput,
+    BayesdError,
+    Fault,
+    Stalled,
+    TooLarge,
+    Unavailable,
+    UnsupportedFormat,
+)
 from bayesd.registry.compute import OPERATIONS_PER_BYTE, compute
 from bayesd.registry.intake import UNCOUNTED_BYTES, intake
-from bayesd.tables.delimited import DelimitedReader
-from bayesd.tables.json_records import ArrayReader, BrokenJson, NdjsonReader, parse_json
-from bayesd.tables.records import Reader, Records
+from bayesd.tables import formats
+from bayesd.tables.dialect import Options
+from bayesd.tables.json_records import ArrayReader, BrokenJson, parse_json
+from bayesd.tables.records import BULK_BYTES, Block, Reader
 from bayesd.tables.schema import Schema
+from bayesd.tables.unpacking import Unpacker, encoding_named
 
-_READERS: dict[str, Callable[[Schema], Reader]] = {
-    "text/csv": lambda schema: DelimitedReader(schema, ","),
-    "text/tab-separated-values": lambda schema: DelimitedReader(schema, "\t"),
-    "application/x-ndjson": NdjsonReader,
-    "application/ndjson": NdjsonReader,
-    "application/jsonl": NdjsonReader,
-}
-_ARCHIVES = (b"\x1f\x8b", b"PK\x03\x04")
+_BLOCK_BYTES = 2**22
+_BRISK_BYTES = 2**13
+_PAUSE_SECONDS = 0.005
+_GATHERING_SECONDS = 0.1
+# How long a stream's rows wait for a later one to show how they are written.
+_PATIENCE_SECONDS = 2.0
+_TYPED = frozenset({*formats.ARROW, *formats.PARQUET})
+# Clients name these whatever they send, and the bytes tell better.
+_VAGUE_CHARSETS = ("utf-8", "ascii", "iso8859-1")
 _TABLE_HINT = "For a table, set Content-Type to text/csv or application/x-ndjson."
 
 
@@ -68,41 +81,83 @@ class Body:
         self._has_ended = False
         self._start: bytes | None = None
         self._size = 0
-        if (encoding := self.header(b"content-encoding") or "identity") != "identity":
+        self._received = 0
+        self._pieces: Iterator[bytes] = iter(())
+        self._is_unpacked = False
+        self._failure: BayesdError | None = None
+        encoding = (self.header(b"content-encoding") or "identity").lower()
+        if encoding not in ("identity", "gzip", "x-gzip"):
             raise UnsupportedFormat(
-                f"Content-Encoding {encoding} is not read. Send it uncompressed."
+                f"Content-Encoding {encoding} is not read. Send it uncompressed, or with gzip."
             )
+        self._is_gzip = encoding != "identity"
+        self._unpacker = Unpacker(gzip=self._is_gzip)
 
     def header(self, name: bytes) -> str | None:
         value = self._headers.get(name)
         return None if value is None else value.decode("latin-1")
 
-    async def table_reader(self, schema: Schema) -> Reader | None:
+    async def table_reader(
+        self, schema: Schema, options: Options, *, endless: bool = False
+    ) -> Reader | None:
         """None if the body is not a table."""
-        media_type = (self.header(b"content-type") or "").partition(";")[0].strip().lower()
+        if not endless:
+            self._check_size()
+        media_type, _, parameters = (self.header(b"content-type") or "").lower().partition(";")
+        if (media_type := media_type.strip()) in _TYPED:
+            self._unpacker = Unpacker(gzip=self._is_gzip, text=False)
+            return await asyncio.to_thread(
+                formats.typed_reader, media_type, schema, options, endless
+            )
         if media_type.startswith(("application/vnd.apache.", "multipart/")):
             raise UnsupportedFormat(
                 f"{media_type} is not read. Send the bare file as the body. {_TABLE_HINT}"
             )
-        if media_type in _READERS:
-            return _READERS[media_type](schema)
-        return ArrayReader(schema) if (await self._beginning()).lstrip().startswith(b"[") else None
+        if encoding := options.encoding or (parameters and _charset(parameters)):
+            self._unpacker = Unpacker(gzip=self._is_gzip, encoding=encoding)
+        if media_type not in formats.DELIMITED and media_type not in formats.NDJSON:
+            is_array = (await self._beginning()).lstrip().startswith(b"[")
+            return ArrayReader(schema, options) if is_array else None
+        await self._beginning()
+        options = replace(options, encoding=self._unpacker.encoding)
+        return formats.text_reader(media_type, schema, options, endless)
 
-    async def records(self, reader: Reader, *, endless: bool = False) -> AsyncIterator[Records]:
+    async def records(self, reader: Reader, *, endless: bool = False) -> AsyncIterator[Block]:
         """As they arrive. If the connection drops, an unfinished record is never given."""
         if endless:
             intake.open_stream(self._model)
-        else:
-            self._check_size()
-        chunk = await self._beginning()
-        if not chunk.strip():
+        if not (await self._beginning()).strip():
             raise BadInput("The body is empty. Send the rows in it.")
-        while chunk:
-            yield reader.split(chunk, last=False)
-            if endless:
-                intake.let_go(self._model)
-            chunk = await self._next(endless=endless)
-        yield reader.split(b"", last=True)
+        chunk, is_last = await self._gathered(await self._beginning(), endless), False
+        held: list[Block] = []
+        until, most = math.inf, 0
+        while True:
+            try:
+                held.append(await _split(reader, chunk, is_last))
+                if reader.wants_more and not is_last and not most:
+                    most = self._size + limits.BODY_BYTES
+                    until = time.monotonic() + _PATIENCE_SECONDS if endless else math.inf
+                if reader.wants_more and not is_last and self._size <= most:
+                    following = await self._next_by(until, endless)
+                else:
+                    following = None
+            except BayesdError:
+                # In a stream the rows before a fault stand.
+                for block in held if endless else ():
+                    yield block
+                raise
+            if following is None:
+                while held:
+                    yield held.pop(0)
+                while reader.has_more:
+                    yield await _split(reader, b"", is_last)
+                if is_last:
+                    return
+                if endless:
+                    intake.let_go(self._model)
+                until, most, following = math.inf, 0, await self._next(endless=endless)
+            chunk = await self._gathered(following, endless)
+            is_last = not chunk
 
     async def whole(self) -> bytes:
         self._check_size()
@@ -113,6 +168,7 @@ class Body:
 
     async def file(self) -> bytes:
         """As it was sent, whatever it holds."""
+        self._unpacker = Unpacker(gzip=self._is_gzip, text=False)
         chunks: list[bytes] = []
         declared = int(self._headers.get(b"content-length", 0))
         while max(self._size, declared) <= limits.IMPORT_BYTES:
@@ -128,35 +184,71 @@ class Body:
         return await compute(OPERATIONS_PER_BYTE * len(data), lambda: parse_body(data))
 
     async def _beginning(self) -> bytes:
-        """Up to the first byte that means something, without a byte-order mark."""
+        """Up to the first byte that means something."""
         if self._start is None:
-            chunks, visible = [], b""
-            while codecs.BOM_UTF8.startswith(visible) and (chunk := await self._next(endless=True)):
-                chunks.append(chunk)
-                visible += chunk.strip()
-                if not visible and self._size > limits.BODY_BYTES:
+            chunks = [await self._next(endless=True)]
+            while chunks[-1].isspace():
+                if self._size > limits.BODY_BYTES:
                     raise _too_large()
-            start = b"".join(chunks)
-            if start.startswith(_ARCHIVES):
-                raise UnsupportedFormat(
-                    "The body is compressed, or is a workbook. Send plain CSV, NDJSON or JSON."
-                )
-            self._start = start.removeprefix(codecs.BOM_UTF8)
+                chunks.append(await self._next(endless=True))
+            self._start = b"".join(chunks)
         return self._start
 
+    async def _gathered(self, chunk: bytes, endless: bool) -> bytes:
+        """With what follows it, up to a block. A stream waits for more only while that is brisk."""
+        if not chunk or (endless and len(chunk) < _BRISK_BYTES):
+            return chunk
+        chunks, size, latest = [chunk], len(chunk), time.monotonic() + _GATHERING_SECONDS
+        try:
+            while size < _BLOCK_BYTES:
+                until = min(latest, time.monotonic() + _PAUSE_SECONDS) if endless else math.inf
+                if not (more := await self._next_by(until, endless)):
+                    break
+                chunks.append(more)
+                size += len(more)
+        except BayesdError as error:
+            if not endless:
+                raise
+            self._failure = error
+        return b"".join(chunks)
+
+    async def _next_by(self, until: float, endless: bool) -> bytes | None:
+        """None if nothing has come by then."""
+        if until == math.inf:
+            return await self._next(endless=endless)
+        if (left := until - time.monotonic()) > 0:
+            with suppress(TimeoutError):
+                async with asyncio.timeout(left):
+                    return await self._next(endless=endless)
+        return None
+
     async def _next(self, *, endless: bool = False) -> bytes:
-        """Empty at the end of the body."""
+        """Inflated, and as UTF-8 if it is text. Empty at the end of the body."""
+        if self._failure:
+            raise self._failure
+        if self._size > self._received + UNCOUNTED_BYTES:
+            # One chunk of gzip can hold many pieces, and other requests must get in between.
+            await asyncio.sleep(0)
+        while not (piece := next(self._pieces, b"")) and not self._is_unpacked:
+            chunk = await self._next_as_sent()
+            self._pieces, self._is_unpacked = self._unpacker.pieces(chunk), not chunk
+            self._received += len(chunk)
+            if not endless and self._received > limits.BODY_BYTES:
+                raise _too_large()
+        self._size += len(piece)
+        if not endless and self._size > limits.BODY_BYTES:
+            raise _too_large()
+        if piece and self._size > UNCOUNTED_BYTES:
+            intake.hold(self._model, len(piece))
+        return piece
+
+    async def _next_as_sent(self) -> bytes:
         chunk = b""
         while not (chunk or self._has_ended):
             message = await self._deadlines.next_message(self._receive)
             if message["type"] == "http.disconnect":
                 raise Stalled("The connection closed before the body ended.")
             chunk, self._has_ended = message.get("body", b""), not message.get("more_body")
-        self._size += len(chunk)
-        if not endless and self._size > limits.BODY_BYTES:
-            raise _too_large()
-        if chunk and self._size > UNCOUNTED_BYTES:
-            intake.hold(self._model, len(chunk))
         return chunk
 
     def _check_size(self) -> None:
@@ -164,6 +256,19 @@ class Body:
             raise _too_large()
         if declared > UNCOUNTED_BYTES:
             intake.check_room(self._model, declared - self._size)
+
+
+async def _split(reader: Reader, chunk: bytes, last: bool) -> Block:
+    if reader.is_text and len(chunk) < BULK_BYTES:
+        return reader.split(chunk, last=last)
+    return await asyncio.to_thread(reader.split, chunk, last=last)
+
+
+def _charset(parameters: str) -> str | None:
+    with suppress(ValueError):
+        name = encoding_named(parameters.partition("charset=")[2].partition(";")[0].strip('" '))
+        return None if name in _VAGUE_CHARSETS else name
+    return None
 
 
 def parse_body(data: bytes) -> Any:

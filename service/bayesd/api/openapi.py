@@ -10,6 +10,7 @@ from pydantic import TypeAdapter
 from bayesd.api.examples import Examples
 from bayesd.api.policy import Role, route_of
 from bayesd.api.problems import MEDIA_TYPE, Problem, title
+from bayesd.tables.formats import ARROW, PARQUET
 
 DESCRIPTION = """\
 Create a model, post rows to `observe`, and ask `predict` for a mean, a variance and an interval.
@@ -44,6 +45,7 @@ _BEARER = {
     "description": "A read, write or admin key; each may do all that the one before it may. "
     "A server without keys needs none.",
 }
+_BINARY = {"type": "string", "format": "binary"}
 _TABLE = {"type": "array", "title": "Table", "minItems": 1, "items": {"type": "object"}}
 
 
@@ -64,7 +66,7 @@ def _problem(status: int) -> dict[str, Any]:
 
 def gives(example: dict[str, Any], *tables: str) -> dict[int | str, dict[str, Any]]:
     """`tables` are the media types that `Accept` may ask for instead."""
-    others = {each: {"schema": {"type": "string", "format": "binary"}} for each in tables}
+    others = {each: {"schema": {**_BINARY}} for each in tables}
     return {200: {"content": {"application/json": {"example": example}, **others}}}
 
 
@@ -86,6 +88,7 @@ def takes(
             "text/csv": _text([",".join(line) for line in lines]),
             "text/tab-separated-values": _text(["\t".join(line) for line in lines]),
             "application/x-ndjson": _text([json.dumps(row) for row in tables]),
+            **{each: {"schema": {**_BINARY}} for each in (ARROW[0], PARQUET[0])},
         }
     named = {summary: {"summary": summary, "value": value} for summary, value in examples.items()}
     content = {"application/json": {"schema": schema, "examples": named}, **content}

@@ -5,6 +5,7 @@ from typing import Annotated, Any, Literal, Self, get_args
 from pydantic import Field, WithJsonSchema, model_validator
 
 from bayesd import limits
+from bayesd.api.table_options import TableOptions
 from bayesd.core.model import Method, Solver
 from bayesd.spec.base import Document, Flag, Integer, Number, invalid
 from bayesd.tables.schema import Role
@@ -67,7 +68,7 @@ class Observation(Document):
     """Without `x`: the id that `predict` or `choose` was given. Each id is learned once."""
 
 
-class ObserveOptions(Document):
+class ObserveOptions(TableOptions):
     on_error: Literal["fail", "skip"] = "fail"
     """With `skip`, good rows are learned and the others are reported."""
     stream: bool = False
@@ -85,6 +86,10 @@ class PredictOptions(Document):
     """Asks for the probability that the next observation is above this."""
     method: Method = "laplace"
     """`map` plugs in the likeliest weights; the others integrate over the posterior."""
+
+
+class PredictQuery(TableOptions, PredictOptions):
+    """All that the query may hold."""
 
 
 class Question(PredictOptions):

@@ -15,7 +15,7 @@ from starlette.types import Receive, Scope, Send
 from bayesd.api import problems
 from bayesd.api.body import Body
 from bayesd.api.dependencies import NAME
-from bayesd.api.requests import ObserveOptions, PredictOptions
+from bayesd.api.requests import ObserveOptions, PredictQuery
 from bayesd.api.routes.learning import LONGEST_KEY, observe
 from bayesd.api.routes.predicting import predict
 from bayesd.errors import BayesdError
@@ -46,7 +46,7 @@ class Shortcut:
         name, _, action = scope["path"].removeprefix(_PREFIX).partition("/")
         if scope["method"] != "POST" or not NAME.fullmatch(name):
             return None
-        if action == "predict" and (asked := _options(PredictOptions, scope["query_string"])):
+        if action == "predict" and (asked := _options(PredictQuery, scope["query_string"])):
             model = await self._registry.get(name)
             return await predict(model, Body(scope, receive, self._deadlines, name), asked)
         if action == "observe" and (options := _options(ObserveOptions, scope["query_string"])):

@@ -5,7 +5,7 @@ from collections.abc import Callable, Coroutine
 from contextvars import Context
 from typing import Any, TypeVar
 
-from bayesd.tables.records import Parser, Records
+from bayesd.tables.records import Block, Parser
 from bayesd.tables.schema import Batch
 
 T = TypeVar("T")
@@ -29,6 +29,10 @@ def spawn(work: Coroutine[Any, Any, None]) -> asyncio.Task[None]:
     return asyncio.create_task(work, context=Context())
 
 
-async def read_records(parser: Parser, records: Records) -> Batch:
-    cost = OPERATIONS_PER_BYTE * sum(map(len, records.data))
-    return await compute(cost, lambda: parser.read(records))
+async def over(block: Block, function: Callable[[], T]) -> T:
+    """For work that takes a pass over the block."""
+    return function() if block.is_light else await asyncio.to_thread(function)
+
+
+async def read_records(parser: Parser, block: Block) -> Batch:
+    return await over(block, lambda: parser.read(block))

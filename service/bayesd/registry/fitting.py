@@ -30,7 +30,8 @@ from bayesd.core.scoring.totals import Totals
 from bayesd.errors import TooLarge
 from bayesd.registry.vetting import require
 from bayesd.tables.cells import LabelCells
-from bayesd.tables.schema import Column, Schema
+from bayesd.tables.columns import Column
+from bayesd.tables.schema import Schema
 
 
 @dataclass(frozen=True)

@@ -1,6 +1,6 @@
 """One `observe` request: atomic or streamed, and counted once however often it is sent."""
 
-import hashlib
+import asyncio
 from collections.abc import AsyncIterator
 from dataclasses import dataclass, replace
 
@@ -8,12 +8,13 @@ from bayesd import limits
 from bayesd.core.rows import Rows
 from bayesd.errors import BadInput, Fault
 from bayesd.registry import codec
-from bayesd.registry.compute import read_records
+from bayesd.registry.compute import over, read_records
 from bayesd.registry.intake import UNCOUNTED_BYTES, intake
 from bayesd.registry.live import LiveModel
 from bayesd.registry.rounds import Claim
 from bayesd.registry.snapshot import Change
-from bayesd.tables.records import Parser, Records
+from bayesd.tables.columns import Notes, noted
+from bayesd.tables.records import Block, Digest, Parser, pieces
 from bayesd.tables.schema import Batch
 
 _SKIP_ADVICE = " Or pass on_error=skip."
@@ -33,11 +34,12 @@ class Progress:
     ignored: tuple[str, ...] = ()
     repeated: int = 0
     """Rows whose ids had had their outcomes already."""
+    notes: Notes = ()
 
     def less(self, repeated: int) -> "Progress":
         return replace(self, accepted=self.accepted - repeated, repeated=self.repeated + repeated)
 
-    def plus(self, records: Records, batch: Batch) -> "Progress":
+    def plus(self, records: Block, batch: Batch) -> "Progress":
         return replace(
             self,
             records=self.records + len(records),
@@ -46,6 +48,7 @@ class Progress:
             skipped=self.skipped + len(batch.faults),
             faults=(self.faults + batch.faults)[: limits.REPORTED_FAULTS],
             ignored=tuple(dict.fromkeys(self.ignored + batch.ignored))[: limits.REPORTED_FAULTS],
+            notes=noted(self.notes, batch.table.notes),
         )
 
 
@@ -69,7 +72,7 @@ class Upload:
         self._held: list[Rows] = []
         self._held_ids: list[str] = []
         self._receipt: bytes | None = None
-        self._hash = hashlib.sha256()
+        self._hash = Digest()
         self._hashed = 0
 
     @property
@@ -77,7 +80,7 @@ class Upload:
         """How many rows stand so far."""
         return self._committed.progress.accepted
 
-    async def run(self, body: AsyncIterator[Records]) -> Outcome:
+    async def run(self, body: AsyncIterator[Block]) -> Outcome:
         if self._key is None:
             return await self._consume(body)
         with self._model.holding(self._key):
@@ -87,11 +90,11 @@ class Upload:
                 self._committed = Outcome(receipt.version, receipt.rows, self._progress)
             return await self._consume(body)
 
-    async def _consume(self, body: AsyncIterator[Records]) -> Outcome:
+    async def _consume(self, body: AsyncIterator[Block]) -> Outcome:
         earlier = self._progress
         async for arrived in body:
-            records = self._pass_over(arrived, earlier)
-            for piece in records.pieces(len(self._model.schema.columns)):
+            records = await self._pass_over(arrived, earlier) if earlier.records else arrived
+            for piece in pieces(records, len(self._model.schema.columns)):
                 await (self._learn(piece) if self._stream else self._hold(piece))
         if self._hashed < earlier.records:
             raise _other_content()
@@ -102,54 +105,57 @@ class Upload:
             await self._commit(finished=True)
         return self._committed
 
-    def _pass_over(self, records: Records, earlier: Progress) -> Records:
+    async def _pass_over(self, records: Block, earlier: Progress) -> Block:
         """What is left after the records that an earlier attempt committed."""
         repeated = records[: max(0, earlier.records - self._hashed)]
         if repeated:
-            self._digest(repeated)
-            if self._hashed == earlier.records and self._hash.hexdigest() != earlier.digest:
+            await self._digest(repeated)
+            if self._hashed == earlier.records and str(self._hash) != earlier.digest:
                 raise _other_content()
         if earlier.finished and len(records) > len(repeated):
             raise _other_content()
         return records[len(repeated) :]
 
-    async def _hold(self, records: Records) -> None:
+    async def _hold(self, records: Block) -> None:
         batch = await self._read(records)
+        if batch.doubt and (self._skip or batch.doubt is batch.faults[0]):
+            raise BadInput.of(batch.doubt)
         # Short rows can stand for many cells, so the body's size does not bound theirs.
         if (size := 8 * batch.rows.cells) > UNCOUNTED_BYTES:
             intake.hold(self._model.name, size)
-        self._take(records, batch)
+        await self._take(records, batch)
         self._refuse_faults(at_least=limits.REPORTED_FAULTS)
         self._model.schema.check_size(self._progress.accepted)
 
-    async def _learn(self, records: Records) -> None:
+    async def _learn(self, records: Block) -> None:
         batch = await self._read(records)
-        fault = batch.faults[0] if batch.faults and not self._skip else None
+        fault = batch.faults[0] if batch.faults and not self._skip else batch.doubt
+        advice = "" if fault is batch.doubt else _SKIP_ADVICE
         if fault is not None:
             # Exactly the rows before the fault stand, however the body was cut into chunks.
             records = records[: (fault.row or 0) - records.first_row]
             batch = await self._read(records) if records else batch
         if records:
-            self._take(records, batch)
+            await self._take(records, batch)
             await self._commit(finished=False)
         if fault is not None:
-            raise BadInput.of(fault, advice=_SKIP_ADVICE)
+            raise BadInput.of(fault, advice=advice)
 
-    async def _read(self, records: Records) -> Batch:
+    async def _read(self, records: Block) -> Batch:
         return await self._model.waitlist.join(await read_records(self._reader, records))
 
-    def _take(self, records: Records, batch: Batch) -> None:
-        self._digest(records)
+    async def _take(self, records: Block, batch: Batch) -> None:
+        await self._digest(records)
         self._progress = self._progress.plus(records, batch)
         if len(batch.rows):
             self._held.append(batch.rows)
             self._held_ids += batch.ids
 
-    def _digest(self, records: Records) -> None:
+    async def _digest(self, records: Block) -> None:
         if self._key is not None:
-            signature = [] if self._hashed else [self._reader.signature]
-            for record in (*signature, *records.data):
-                self._hash.update(b"%d:%b" % (len(record), record))
+            if not self._hashed:
+                self._hash.add_records([self._reader.signature])
+            await over(records, lambda: records.add_to(self._hash))
         self._hashed += len(records)
 
     def _refuse_faults(self, at_least: int) -> None:
@@ -160,8 +166,12 @@ class Upload:
             raise BadInput.of(*faults or self._progress.faults, advice=advice)
 
     async def _commit(self, *, finished: bool) -> None:
-        progress = replace(self._progress, digest=self._hash.hexdigest(), finished=finished)
-        change = Change(Rows.concatenate(self._held) if self._held else None)
+        digest = "" if self._key is None else str(self._hash)
+        progress = replace(self._progress, digest=digest, finished=finished)
+        held = self._held
+        if len(held) > 1:
+            held = [await asyncio.to_thread(Rows.concatenate, held)]
+        change = Change(held[0] if held else None)
         late = self._model.waitlist.late(self._held_ids) if self._held_ids else None
         self._held, self._held_ids = [], []
 

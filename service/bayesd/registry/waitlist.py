@@ -19,7 +19,8 @@ from bayesd.registry.database import Database
 from bayesd.registry.rounds import Late
 from bayesd.spec.durations import seconds
 from bayesd.store.protocol import Enlistment, Waiting
-from bayesd.tables.schema import Batch, Table
+from bayesd.tables.columns import Table
+from bayesd.tables.schema import Batch
 from bayesd.tables.shaped import read_shaped
 
 Json = dict[str, Any]

@@ -20,7 +20,7 @@ from bayesd.tables.cells import (
     TimestampCells,
     label,
 )
-from bayesd.tables.schema import Column
+from bayesd.tables.columns import Column
 
 
 def level_name(value: Any) -> str:

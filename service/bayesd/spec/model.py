@@ -17,8 +17,9 @@ from bayesd.spec.forget import Forget
 from bayesd.spec.inputs import InputList
 from bayesd.spec.pending import Pending
 from bayesd.tables.cells import Cells
+from bayesd.tables.columns import Column
 from bayesd.tables.outcomes import WEIGHT_CELLS
-from bayesd.tables.schema import Check, Column, Role, Schema
+from bayesd.tables.schema import Check, Role, Schema
 
 
 class Target(Document):

@@ -2,6 +2,7 @@
 
 import math
 import re
+import unicodedata
 from collections.abc import Sequence
 from dataclasses import dataclass
 from datetime import UTC, datetime, tzinfo
@@ -24,15 +25,10 @@ _WHOLE_FLOAT = re.compile(r"-?(0|[1-9][0-9]*)\.0")
 _SPREADSHEET_DAYS = (32_874, 54_789)
 _NUMERIC = frozenset({int, float})
 _TRUTH = {
-    "true": 1.0,
-    "yes": 1.0,
-    "1": 1.0,
-    "1.0": 1.0,
-    "false": 0.0,
-    "no": 0.0,
-    "0": 0.0,
-    "0.0": 0.0,
+    **dict.fromkeys(("true", "t", "yes", "y", "1", "1.0", "wahr", "vrai"), 1.0),
+    **dict.fromkeys(("false", "f", "no", "n", "0", "0.0", "falsch", "faux"), 0.0),
 }
+_INVISIBLE = dict.fromkeys(map(ord, "\u00ad\u200b\u200e\u200f\u2060\ufeff"))
 
 
 class BadCell(ValueError):
@@ -84,8 +80,18 @@ class NumberCells:
             numbers = np.fromiter(map(float, cells), np.float64, len(cells))
         except (ValueError, OverflowError):
             return None
-        fine = (np.abs(numbers) <= limits.LARGEST_NUMBER) & self._has_right_sign(numbers)
-        return numbers if fine.all() and (not self.whole or _is_whole(numbers).all()) else None
+        return numbers if self.takes_all(numbers) else None
+
+    def takes_all(self, numbers: Vector) -> bool:
+        """True only if `read` takes each as it is."""
+        if self.sign != "any" and not self._has_right_sign(numbers).all():
+            return False
+        # A larger whole number may have been rounded down to the limit.
+        most = limits.LARGEST_COUNT - 1 if self.whole else limits.LARGEST_NUMBER
+        with np.errstate(all="ignore"):
+            # No number is larger than the norm, which takes one quick pass, and a NaN spoils it.
+            is_small = numbers @ numbers < most**2 or (np.abs(numbers) <= most).all()
+        return bool(is_small and (not self.whole or _is_whole(numbers).all()))
 
     def _has_right_sign(self, number: Any) -> Any:
         return self.sign == "any" or (number > 0 if self.sign == "positive" else number >= 0)
@@ -127,6 +133,9 @@ class TimestampCells:
             )
         return float(seconds)
 
+    def takes_all(self, seconds: Vector) -> bool:
+        return bool(((seconds >= _EARLIEST) & (seconds <= _LATEST)).all())
+
     def _from_text(self, cell: str) -> float:
         if _DECIMAL.fullmatch(cell):
             if cell.isdigit() and len(cell) in (4, 6, 8) and cell.startswith(("19", "20")):
@@ -158,6 +167,9 @@ class LabelCells:
             raise _UnknownLevel(name, self.closed)
         return name
 
+    def declares(self, name: str) -> bool:
+        return name in self._allowed
+
     @cached_property
     def _allowed(self) -> frozenset[str]:
         return frozenset(self.closed or ())
@@ -177,6 +189,14 @@ class TextCells(LabelCells):
         if len(cell) > limits.TEXT_LENGTH:
             raise BadCell(f"the text is longer than {limits.TEXT_LENGTH} characters. Shorten it.")
         return cell
+
+
+def fold(name: str) -> str:
+    """The same for names that differ only by case, spaces or Unicode form."""
+    if not name.isascii():
+        name = unicodedata.normalize("NFKC", unicodedata.normalize("NFKC", name).casefold())
+        name = name.translate(_INVISIBLE)
+    return " ".join(name.lower().split())
 
 
 def label(cell: Any) -> str:

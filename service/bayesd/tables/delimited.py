@@ -1,113 +1,206 @@
-"""CSV and tab-separated tables, with a header line."""
+"""Tables of comma-, semicolon- or tab-separated text, with a header line."""
 
 import csv
-from collections.abc import Sequence
+from collections.abc import Iterator
+from dataclasses import replace
+from typing import TYPE_CHECKING
 
-from bayesd.errors import BadInput, Fault, listing, nearest, quote
-from bayesd.tables.records import LINE_BREAKS_HINT, LineSplitter, Records
-from bayesd.tables.schema import Batch, Schema, Table
+from bayesd.errors import BadInput, Fault
+from bayesd.tables.columns import Table
+from bayesd.tables.dialect import Convention, Dialect, Options
+from bayesd.tables.headers import Header, HeaderSearch, Placing, cells_of, unparsed
+from bayesd.tables.records import LINE_BREAKS_HINT, Records
+from bayesd.tables.schema import Batch, Schema
 
-csv.field_size_limit(2**31 - 1)  # The limit on a whole row comes first.
+if TYPE_CHECKING:
+    from bayesd.tables import bulk
 
-_NOT_UTF8 = "the text is not UTF-8. Save the file as UTF-8."
 _ONE_LINE = f"the table is one line, so it has no rows under its header. {LINE_BREAKS_HINT}"
-_SEPARATORS = {",": "commas", ";": "semicolons", "\t": "tabs", "|": "bars"}
+_NOT_UTF8 = (
+    "assumed_encoding",
+    "Some lines are not UTF-8, and were read as Windows-1252. If that is wrong, pass encoding.",
+)
+# Most tables show their conventions within this many rows.
+_FIRST_ROWS = 32
 
 
 class DelimitedReader:
-    def __init__(self, schema: Schema, delimiter: str) -> None:
-        self._schema = schema
-        self._delimiter = delimiter
-        # Spreadsheets pad with rows of empty cells, which teach nothing. In a table to predict,
-        # dropping one would pair every later answer with the wrong row.
-        blank = " \t" + delimiter if schema.outcomes else " \t".replace(delimiter, "")
-        self._splitter = LineSplitter(delimiter.encode(), blank.encode())
-        self._header: list[str] = []
+    is_text, has_more = True, False
+
+    def __init__(
+        self,
+        schema: Schema,
+        likeliest: str,
+        options: Options | None = None,
+        *,
+        endless: bool = False,
+    ) -> None:
+        """If the table is `endless`, rows are read before those after them have been seen."""
+        self._schema, self._options, self._endless = schema, options or Options(), endless
+        self._search = HeaderSearch(
+            lambda names: Placing.of(schema, names).is_complete,
+            delimiter=self._options.delimiter,
+            encoding=self._options.encoding,
+            likeliest=likeliest,
+            # Spreadsheets pad with rows of empty cells. Only where that is a question is it a row.
+            keep_empty="y" not in schema.outcomes and all(each.optional for each in schema.inputs),
+        )
+        self._body: _Body | None = None
+        self._has_lines = False
         self._next_row = 1
         self.signature = b""
 
+    @property
+    def wants_more(self) -> bool:
+        return self._body is not None and self._body.wants_more
+
     def split(self, chunk: bytes, *, last: bool) -> Records:
-        data, lines = self._splitter.split(chunk, last=last)
-        if data and not self._header:
-            if last and not chunk:
-                raise BadInput.of(Fault(_ONE_LINE, line=lines[0]))
-            self.signature = data.pop(0)
-            self._header = self._read_header(self.signature, lines.pop(0))
-        records = Records(data, lines, self._next_row)
-        self._next_row += len(data)
+        if self._body is None:
+            self._has_lines = self._has_lines or b"\n" in chunk or b"\r" in chunk
+            header, chunk = self._search.feed(chunk, last=last)
+            if header is None:
+                if last or self._search.is_over:
+                    self._refuse_header()
+                return Records.of([], [])
+            placing = Placing.of(self._schema, header.names)
+            placing.check(header.line)
+            self.signature = header.record
+            self._body = _Body(header, placing, self._options, self._endless)
+        records = replace(
+            self._body.header.splitter.split(chunk, last=last), first_row=self._next_row
+        )
+        self._next_row += len(records)
+        if records:
+            self._body.survey(records)
         return records
 
-    def read(self, records: Records) -> Batch:
-        header = self._header
-        table = Table(len(records), records.first_row, records.lines, text=True)
-        try:
-            rows = self._parse(records.data)
-        except (UnicodeDecodeError, csv.Error):
-            rows = [self._parse_one(record, table, at) for at, record in enumerate(records.data)]
-        for position, row in enumerate(rows):
-            if len(row) != len(header):
-                table.refuse(position, _ragged(len(row), len(header)))
-                rows[position] = [""] * len(header)
+    def read(self, block: Records) -> Batch:
+        assert self._body is not None
+        return self._body.read(block)
 
-        by_name = dict(zip(header, zip(*rows, strict=True), strict=True))
-        table.columns = [by_name.pop(each.name, [""] * len(rows)) for each in self._schema.columns]
-        table.ignored = tuple(by_name)
+    def _refuse_header(self) -> None:
+        """Says what is wrong with the line that comes nearest to being it."""
+        if not (passed := self._search.passed):
+            return
+        placings = [(Placing.of(self._schema, each.names), each) for each in passed]
+        placing, header = max(placings, key=lambda pair: (pair[0].matches, len(pair[1].names) > 1))
+        if all(each.line == header.line for each in passed) and not self._has_lines:
+            raise BadInput.of(Fault(_ONE_LINE, line=header.line))
+        if header.flaw:
+            raise BadInput.of(Fault(header.flaw, line=header.line))
+        placing.check(header.line)
+
+
+class _Body:
+    """The rows under a header."""
+
+    def __init__(self, header: Header, placing: Placing, options: Options, endless: bool) -> None:
+        self.header, self._endless, self._encoding = header, endless, options.encoding
+        self._schema, self._places, self._ignored = placing.schema, placing.places, placing.ignored
+        self._dialect = Dialect(options, header.delimiter)
+        self._wanted = list(zip(self._schema.columns, self._places, strict=True))
+        self._conventions = [
+            (at, convention)
+            for column, at in self._wanted
+            if at is not None and (convention := self._dialect.convention_of(column.cells))
+        ]
+        self._width = len(header.names)
+        self._has_begun = False
+
+    @property
+    def wants_more(self) -> bool:
+        return any(each.in_doubt or not self._endless for _, each in self._unsettled())
+
+    def survey(self, records: Records) -> None:
+        """Looks for cells that show how numbers and dates are written."""
+        if not self._has_begun:
+            self._has_begun, self._width = True, self._width_of(records)
+        self._see(records[:_FIRST_ROWS])
+        if not (rest := records[_FIRST_ROWS:]) or not (unsettled := self._unsettled()):
+            return
+        rows = None if rest.is_light else self._bulk().telling_rows(rest, unsettled)
+        for start in range(0, len(rest if rows is None else rows), _FIRST_ROWS):
+            part = slice(start, start + _FIRST_ROWS)
+            self._see(rest[part] if rows is None else rest.only(rows[part]))
+            if len(self._unsettled()) < len(unsettled):
+                # What is still open may have far fewer clues.
+                if after := rest[part.stop if rows is None else rows[part][-1] + 1 :]:
+                    self.survey(after)
+                return
+
+    def read(self, records: Records) -> Batch:
+        if not records.is_light and self._width <= len(self.header.names):
+            table = self._table(records)
+            if columns := self._bulk().columns(records, self._wanted, self._dialect):
+                table.columns = columns
+                if not (batch := self._schema.convert(table)).table.faults:
+                    return batch
+        return self._read_each(records)
+
+    def _read_each(self, records: Records) -> Batch:
+        table = self._table(records)
+        by_place = list(zip(*self._rows(records, table), strict=True))
+        table.columns = [[""] * len(records) if at is None else by_place[at] for at in self._places]
         return self._schema.convert(table)
 
-    def _parse(self, records: Sequence[bytes]) -> list[list[str]]:
-        lines = [record.decode() for record in records]
-        rows = list(
-            csv.reader(lines, delimiter=self._delimiter, skipinitialspace=True, strict=True)
-        )
-        if len(rows) != len(records):
-            raise csv.Error("a quote is never closed")
-        return rows
+    def _table(self, records: Records) -> Table:
+        table = Table(len(records), records.first_row, records.lines, text=True)
+        table.ignored, table.dialect = self._ignored, self._dialect
+        if self._encoding is None and not _is_utf8(records.text):
+            table.notes = (_NOT_UTF8,)
+        return table
 
-    def _parse_one(self, record: bytes, table: Table, position: int) -> list[str]:
+    def _bulk(self) -> "bulk.Delimited":
+        from bayesd.tables import bulk
+
+        return bulk.Delimited(self.header.delimiter, self._width, self._encoding)
+
+    def _unsettled(self) -> list[tuple[int, Convention]]:
+        return [(at, each) for at, each in self._conventions if not each.is_settled]
+
+    def _see(self, records: Records) -> None:
+        for row in self._rows(records, Table(len(records))) if self._unsettled() else ():
+            if not (unsettled := self._unsettled()):
+                return
+            cells = [(row[at].strip(), each) for at, each in unsettled]
+            # A row is read as a whole, so what any of its cells shows comes before what is assumed.
+            for assume in (False, True)[: 1 + self._endless]:
+                for cell, convention in cells:
+                    if cell not in self._dialect.no_value and not convention.is_settled:
+                        convention.see(cell, assume=assume)
+
+    def _width_of(self, records: Records) -> int:
+        """A delimiter may end the header but not the rows, or the rows but not the header."""
+        names = self.header.names
         try:
-            return self._parse([record])[0]
-        except (UnicodeDecodeError, csv.Error) as error:
-            table.refuse(position, _unparsed(error))
-            return []
+            first = next(cells_of(records[:1].data, self.header.delimiter, self._encoding))
+        except (UnicodeDecodeError, csv.Error):
+            return len(names)
+        has_spare = abs(len(first) - len(names)) == 1 and not max(first, names, key=len)[-1]
+        return len(first) if has_spare else len(names)
 
-    def _read_header(self, record: bytes, line: int) -> list[str]:
-        try:
-            header = [name.strip() for name in self._parse([record])[0]]
-        except (UnicodeDecodeError, csv.Error) as error:
-            raise BadInput.of(Fault(_unparsed(error), line=line)) from None
-        if b"\0" in record:
-            raise BadInput.of(Fault(_NOT_UTF8, line=line))
-
-        self._schema = self._schema.for_columns(header)
-        unused = sorted(set(header) - {column.name for column in self._schema.columns})
-        faults = []
-        for column in self._schema.columns:
-            if header.count(column.name) > 1:
-                detail = "the header has this column twice. Remove or rename one."
-                faults.append(Fault(detail, column.name, line=line))
-            elif column.name not in header and column.is_needed(unused):
-                detail = f"the header has no such column. {self._mend(column.name, header, unused)}"
-                faults.append(Fault(detail, column.name, line=line))
-        if faults:
-            raise BadInput.of(*faults)
-        return header
-
-    def _mend(self, name: str, header: list[str], unused: list[str]) -> str:
-        for separator, word in _SEPARATORS.items():
-            if len(header) == 1 and separator in header[0] and separator != self._delimiter:
-                return (
-                    f"It is separated by {word}: send commas as text/csv, or tabs as "
-                    "text/tab-separated-values."
-                )
-        if match := nearest(name, unused):
-            return f"Is {quote(match)} meant to be it?"
-        return f"The first line must name the columns; it has {listing(header)}."
+    def _rows(self, records: Records, table: Table) -> Iterator[list[str]]:
+        """A row that cannot be read is refused, and given as empty cells."""
+        names = len(self.header.names)
+        rows = cells_of(data := records.data, self.header.delimiter, self._encoding)
+        for position in range(len(data)):
+            try:
+                row = next(rows)
+            except (UnicodeDecodeError, csv.Error) as error:
+                table.refuse(position, unparsed(error))
+                rest = map(data.__getitem__, range(position + 1, len(data)))
+                row, rows = [], cells_of(rest, self.header.delimiter, self._encoding)
+            if len(row) == names:
+                yield row
+            elif len(row) == self._width and not "".join(row[names:]):
+                yield [*row, ""][:names]
+            else:
+                table.refuse(position, _ragged(len(row), names))
+                yield [""] * names
 
 
-def _unparsed(error: Exception) -> str:
-    if isinstance(error, UnicodeDecodeError):
-        return _NOT_UTF8
-    return "a quote is out of place. Put the whole cell in quotes, and double those inside it."
+def _is_utf8(text: bytes) -> bool:
+    return text.isascii() or len(text.decode(errors="ignore").encode()) == len(text)
 
 
 def _ragged(found: int, expected: int) -> str:

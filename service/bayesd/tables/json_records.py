@@ -1,17 +1,24 @@
 """Tables of flat JSON objects: NDJSON, or one array."""
 
 from collections.abc import Iterable
+from dataclasses import replace
 from typing import Any
 
 import pydantic_core
 
 from bayesd import limits
 from bayesd.errors import TooLarge, nearest, quote
+from bayesd.tables.cells import NumberCells
+from bayesd.tables.columns import Table
+from bayesd.tables.dialect import Dialect, Options
+from bayesd.tables.json_arrays import ArraySplitter
 from bayesd.tables.json_shape import has_more_values, is_deeper
-from bayesd.tables.records import LINE_BREAKS_HINT, ArraySplitter, LineSplitter, Records
-from bayesd.tables.schema import Batch, Schema, Table
+from bayesd.tables.lines import LineSplitter
+from bayesd.tables.records import LINE_BREAKS_HINT, Records
+from bayesd.tables.schema import Batch, Schema
 
 _MOST_IGNORED = 100
+_FIRST_ROWS = 32
 
 _HALF_A_PAIR = ("a \\u escape is half of a surrogate pair", "Send whole characters.")
 _IN_PLAIN_WORDS = {
@@ -62,20 +69,54 @@ def _explain(error: str, is_row: bool) -> str:
 
 class _ObjectsReader:
     signature = b"json"
+    is_text, wants_more, has_more = True, False, False
 
-    def __init__(self, schema: Schema) -> None:
+    def __init__(self, schema: Schema, options: Options | None = None) -> None:
         self._schema = schema
+        self._dialect = Dialect(options or Options())
         self._next_row = 1
 
-    def _numbered(self, data: list[bytes], lines: list[int] | None) -> Records:
-        if data and self._next_row == 1:
-            self._schema = self._schema.for_columns(_object(data[0], Table(1), 0))
-        records = Records(data, lines, self._next_row)
-        self._next_row += len(data)
+    def _numbered(self, records: Records) -> Records:
+        if records and self._next_row == 1:
+            self._schema = self._schema.for_columns(_object(records[:1].data[0], Table(1), 0))
+        records = replace(records, first_row=self._next_row)
+        self._next_row += len(records)
         return records
 
-    def read(self, records: Records) -> Batch:
-        table = Table(len(records), records.first_row, records.lines)
+    def read(self, block: Records) -> Batch:
+        batch = None if block.is_light else self._read_in_bulk(block)
+        return self._read_each(block) if batch is None or batch.table.faults else batch
+
+    def _read_in_bulk(self, records: Records) -> Batch | None:
+        """None unless all rows have fields like those of the first few."""
+        from bayesd.tables import bulk
+
+        columns = self._schema.columns
+        fields = _types([_object(record, Table(1), 0) for record in records[:_FIRST_ROWS].data])
+        names = {column.name for column in columns}
+        ignored = tuple(name for name in fields if name not in names)
+        if len(ignored) >= _MOST_IGNORED or not {list, dict}.isdisjoint(fields.values()):
+            return None
+        for name in ignored:
+            fields[name] = float if fields[name] is int else fields[name]
+        for column in columns:
+            if column.optional and column.is_needed(ignored):
+                return None
+            is_number = (
+                isinstance(column.cells, NumberCells) and fields.get(column.name) is not bool
+            )
+            fields[column.name] = float if is_number else fields.get(column.name, str)
+        if (raw := bulk.json_columns(records, columns, fields)) is None:
+            return None
+        table = self._table(records)
+        table.columns, table.ignored = raw, ignored
+        return self._schema.convert(table)
+
+    def _table(self, records: Records) -> Table:
+        return Table(len(records), records.first_row, records.lines, dialect=self._dialect)
+
+    def _read_each(self, records: Records) -> Batch:
+        table = self._table(records)
         names = dict.fromkeys(column.name for column in self._schema.columns)
         ignored: dict[str, None] = {}
         objects = [_object(record, table, at) for at, record in enumerate(records.data)]
@@ -99,21 +140,21 @@ class _ObjectsReader:
 
 
 class NdjsonReader(_ObjectsReader):
-    def __init__(self, schema: Schema) -> None:
-        super().__init__(schema)
+    def __init__(self, schema: Schema, options: Options | None = None) -> None:
+        super().__init__(schema, options)
         self._splitter = LineSplitter()
 
     def split(self, chunk: bytes, *, last: bool) -> Records:
-        return self._numbered(*self._splitter.split(chunk, last=last))
+        return self._numbered(self._splitter.split(chunk, last=last))
 
 
 class ArrayReader(_ObjectsReader):
-    def __init__(self, schema: Schema) -> None:
-        super().__init__(schema)
+    def __init__(self, schema: Schema, options: Options | None = None) -> None:
+        super().__init__(schema, options)
         self._splitter = ArraySplitter()
 
     def split(self, chunk: bytes, *, last: bool) -> Records:
-        return self._numbered(self._splitter.split(chunk, last=last), None)
+        return self._numbered(Records.of(self._splitter.split(chunk, last=last)))
 
 
 def _object(record: bytes, table: Table, position: int) -> dict[str, Any]:
@@ -126,6 +167,16 @@ def _object(record: bytes, table: Table, position: int) -> dict[str, Any]:
         table.refuse(position, f"{quote(row)} is not an object. Send one object by column name.")
         return {}
     return row
+
+
+def _types(rows: list[dict[str, Any]]) -> dict[str, type]:
+    """What each field holds, in order of appearance. One that is always null is taken for text."""
+    seen: dict[str, set[type]] = {}
+    for row in rows:
+        for name, value in row.items():
+            seen.setdefault(name, set()).add(type(value))
+    order = (list, dict, str, float, int, bool)
+    return {name: next(filter(found.__contains__, order), str) for name, found in seen.items()}
 
 
 def _mend(name: str, unused: Iterable[str]) -> str:

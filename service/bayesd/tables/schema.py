@@ -1,9 +1,8 @@
 """The columns that a model reads, and the step from raw cells to typed rows."""
 
 import itertools
-import math
 from collections.abc import Callable, Container, Iterable, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any, Literal
 
@@ -13,7 +12,8 @@ from bayesd import limits
 from bayesd.core.arrays import Indices, Mask, Matrix, Vector
 from bayesd.core.rows import Inputs, Rows
 from bayesd.errors import BadInput, Fault, TooLarge
-from bayesd.tables.cells import BadCell, Cells, LabelCells, NumberCells, are_numbers
+from bayesd.tables.cells import Cells, LabelCells, NumberCells, are_numbers
+from bayesd.tables.columns import Column, Table, read_cells, read_column, refuse_cells, side_by_side
 from bayesd.tables.outcomes import IdCells
 
 Role = Literal["y", "weight", "exposure", "trials", "id"]
@@ -23,38 +23,7 @@ Check = Callable[[Rows], Iterable[tuple[str | None, Mask, str]]]
 the rows, and what to say. In a question the targets are NaN."""
 
 
-@dataclass(frozen=True)
-class Column:
-    name: str
-    cells: Cells
-    optional: bool = False
-
-    def is_needed(self, unused: Iterable[str]) -> bool:
-        """Whether its absence is a fault. Even an optional column must not be lost to its case."""
-        folded = self.name.casefold()
-        return not self.optional or any(name.strip().casefold() == folded for name in unused)
-
-
 ID = Column("id", IdCells())
-
-
-@dataclass(slots=True)
-class Table:
-    """Raw cells, one sequence for each column of a schema, and what is wrong with them so far."""
-
-    size: int
-    first_row: int = 1
-    lines: Sequence[int] | None = None
-    text: bool = False
-    columns: Sequence[Sequence[Any]] = ()
-    ignored: tuple[str, ...] = ()
-    """Columns that the schema does not name."""
-    faults: dict[int, Fault] = field(default_factory=dict)
-    """The first fault of each bad row, by its position."""
-
-    def refuse(self, position: int, detail: str, column: str | None = None) -> None:
-        line = None if self.lines is None else self.lines[position]
-        self.faults.setdefault(position, Fault(detail, column, self.first_row + position, line))
 
 
 @dataclass(slots=True)
@@ -76,6 +45,11 @@ class Batch:
     def faults(self) -> tuple[Fault, ...]:
         faults = self.table.faults
         return tuple(faults[position] for position in sorted(faults)) if faults else ()
+
+    @property
+    def doubt(self) -> Fault | None:
+        """A fault of the whole table, which skipping its row would not mend."""
+        return None if self.table.doubt is None else self.table.faults[self.table.doubt]
 
     @property
     def ignored(self) -> tuple[str, ...]:
@@ -172,7 +146,7 @@ class Schema:
         return [(at, each) for at, each in enumerate(self.columns) if each.cells != NumberCells()]
 
     def convert(self, table: Table) -> Batch:
-        read = [_read(*each, table) for each in zip(self.columns, table.columns, strict=True)]
+        read = [read_column(*each, table) for each in zip(self.columns, table.columns, strict=True)]
         columns, count = [values for values, _ in read], len(self.inputs)
         beside = dict(zip(self.outcomes, map(np.array, columns[count:]), strict=True))
         names = {at: names for at, (_, names) in enumerate(read)}
@@ -185,7 +159,8 @@ class Schema:
             row[at] = 0.0
         names: dict[int, tuple[Any, ...]] = {}
         for at, column in self._particular if are_numbers(row) else enumerate(self.columns):
-            (row[at],), names[at] = _read_each(column, (cells[at],), table)
+            (row[at],), names[at], errors = read_cells(column, (cells[at],), table)
+            refuse_cells(column, errors.items(), table)
         values = np.array(row, np.float64)
         beside = {role: values[at : at + 1] for at, role in enumerate(self.outcomes, count)}
         return self._batch(table, values[None, :count], beside, names)
@@ -226,54 +201,8 @@ class Schema:
         return batch.sifted()
 
 
-def _read(column: Column, cells: Sequence[Any], table: Table) -> tuple[Vector, tuple[Any, ...]]:
-    """A column's values or, where they are not numbers, their codes and what those stand for."""
-    reader = column.cells
-    if (
-        isinstance(reader, NumberCells)
-        and (numbers := reader.read_all(cells, table.text)) is not None
-    ):
-        return numbers, ()
-    values, names = _read_each(column, cells, table)
-    return np.array(values, np.float64), names
-
-
-def _read_each(
-    column: Column, cells: Sequence[Any], table: Table
-) -> tuple[list[float], tuple[Any, ...]]:
-    reader = column.cells
-    values = [math.nan] * len(cells)
-    codes: dict[object, int] = {}
-    bad = 0
-    for position, raw in enumerate(cells):
-        cell = raw.strip() if isinstance(raw, str) else raw
-        if cell is None or cell == "":
-            if not column.optional:
-                table.refuse(position, "the value is missing. Send one.", column.name)
-            continue
-        try:
-            value = reader.read(cell, table.text)
-        except BadCell as error:
-            bad += 1
-            # Faults past the limit are counted but never shown, and wording one can be slow.
-            detail = str(error) if bad <= limits.REPORTED_FAULTS else "the value is not valid."
-            table.refuse(position, detail, column.name)
-        else:
-            values[position] = (
-                value if isinstance(value, float) else codes.setdefault(value, len(codes))
-            )
-    return values, tuple(codes)
-
-
 def _filled(size: int, value: float) -> Vector:
     """A third of the cost of `np.full`, for one row."""
     values = np.empty(size)
     values.fill(value)
-    return values
-
-
-def side_by_side(columns: Sequence[Vector], size: int) -> Matrix:
-    values = np.empty((size, len(columns)))
-    for at, column in enumerate(columns):
-        values[:, at] = column
     return values

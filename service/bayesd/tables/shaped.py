@@ -5,7 +5,8 @@ from itertools import starmap
 from typing import Any
 
 from bayesd.errors import BadInput, Fault, listing, quote, suggest
-from bayesd.tables.schema import Batch, Role, Schema, Table
+from bayesd.tables.columns import Table
+from bayesd.tables.schema import Batch, Role, Schema
 
 _ROWS = frozenset({dict, list})
 

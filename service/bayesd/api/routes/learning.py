@@ -16,7 +16,7 @@ from bayesd.errors import BayesdError, Conflict
 from bayesd.registry.snapshot import Change
 from bayesd.registry.upload import Upload
 from bayesd.spec.base import validate
-from bayesd.tables.records import Records
+from bayesd.tables.records import Document
 from bayesd.tables.schema import Batch, Schema
 from bayesd.tables.shaped import read_shaped, refuse_flat_row
 
@@ -50,7 +50,7 @@ async def observe(
 ) -> Response:
     """Learn from rows. All or nothing by default, and 200 means that they are synced to disk."""
     skip = options.on_error == "skip"
-    if reader := await body.table_reader(model.schema):
+    if reader := await body.table_reader(model.schema, options.of_table, endless=options.stream):
         upload = Upload(model, reader, key=key, stream=options.stream, skip=skip)
         records = body.records(reader, endless=options.stream)
     else:
@@ -79,12 +79,12 @@ class _ObservationReader:
     def __init__(self, schema: Schema) -> None:
         self._schema = schema
 
-    def read(self, records: Records) -> Batch:
-        document = parse_body(records.data[0])
+    def read(self, block: Document) -> Batch:
+        document = parse_body(block.text)
         refuse_flat_row(self._schema, document, Observation.model_fields)
         observation = validate(_OBSERVATION, document)
         return read_shaped(self._schema, observation.x, beside_x(observation))
 
 
-async def _as_one_record(body: Body) -> AsyncIterator[Records]:
-    yield Records([await body.whole()])
+async def _as_one_record(body: Body) -> AsyncIterator[Document]:
+    yield Document(await body.whole())

@@ -1,5 +1,6 @@
 """The route that predicts."""
 
+import asyncio
 from typing import Annotated
 
 from fastapi import APIRouter, Query, Response
@@ -13,13 +14,15 @@ from bayesd.api.dependencies import CurrentModel, RawBody
 from bayesd.api.keys import require_write
 from bayesd.api.openapi import gives, problems, takes
 from bayesd.api.predictions import Predictions
-from bayesd.api.requests import PredictOptions, Question, SampleRequest, beside_x
+from bayesd.api.requests import PredictOptions, PredictQuery, Question, SampleRequest, beside_x
+from bayesd.core.model import Caveat
 from bayesd.core.rows import Inputs
 from bayesd.errors import BadInput, TooLarge
 from bayesd.registry.compute import OPERATIONS_PER_BYTE, compute, read_records
 from bayesd.registry.live import LiveModel
 from bayesd.spec.base import validate
-from bayesd.tables.records import Reader
+from bayesd.tables.columns import Notes, noted
+from bayesd.tables.records import Reader, pieces
 from bayesd.tables.schema import Batch, Schema
 from bayesd.tables.shaped import is_many, read_shaped, refuse_flat_row
 
@@ -40,23 +43,24 @@ _MCMC_STEPS = 1000
 async def predict(
     model: CurrentModel,
     body: RawBody,
-    options: Annotated[PredictOptions, Query()],
+    query: Annotated[PredictQuery, Query()],
 ) -> Response:
     """The distribution of the next observation: a flat object for one row, a list for many."""
     schema = model.schema.without_outcomes
     ids: tuple[str, ...] = ()
-    if reader := await body.table_reader(schema):
-        (inputs, ignored), many = await _read_table(body, reader, schema), True
+    options: PredictOptions = query
+    if reader := await body.table_reader(schema, query.of_table):
+        (inputs, caveats), many = await _read_table(body, reader, schema), True
     else:
         document = await body.json()
         refuse_flat_row(schema, document, Question.model_fields)
         if options.model_fields_set and isinstance(document, dict):
-            document = options.model_dump() | document
+            document = query.model_dump(include=set(PredictOptions.model_fields)) | document
         options = question = validate(_QUESTION, document)
         if question.id is not None:
             require_write(body.scope)
         batch = await read_x(schema, question)
-        inputs, ignored, many, ids = batch.rows.inputs, (), is_many(question.x), batch.ids
+        inputs, caveats, many, ids = batch.rows.inputs, [], is_many(question.x), batch.ids
         many |= isinstance(question.id, list)
     _check_count(len(inputs))
     head = model.head
@@ -67,7 +71,7 @@ async def predict(
     def answer(version: int, rows: list[answers.Json]) -> Response:
         if not many:
             return answers.respond({"version": version, **rows[0]})
-        warnings = answers.notices(answers.about_ignored(ignored))
+        warnings = answers.notices(caveats)
         return answers.respond({"version": version, "predictions": rows, "warnings": warnings})
 
     writing = WRITING_A_NUMBER * len(inputs) * (12 + len(options.quantiles))
@@ -110,21 +114,24 @@ async def read_x(schema: Schema, request: Question | SampleRequest) -> Batch:
     return _whole(await compute(WRITING_A_NUMBER * cells, lambda: read_shaped(schema, x, sizes)))
 
 
-async def _read_table(body: Body, reader: Reader, schema: Schema) -> tuple[Inputs, tuple[str, ...]]:
-    """Its rows, and the columns that were ignored."""
+async def _read_table(body: Body, reader: Reader, schema: Schema) -> tuple[Inputs, list[Caveat]]:
+    """Its rows, and what to say of how they were read."""
+    notes: Notes = ()
     parts, count = [], 0
     ignored: dict[str, None] = {}
     async for records in body.records(reader):
         count += len(records)
         _check_count(count)
         schema.check_size(count)
-        for piece in records.pieces(len(schema.columns)):
+        for piece in pieces(records, len(schema.columns)):
             batch = await read_records(reader, piece)
             parts.append(_whole(batch).rows.inputs)
             ignored.update(dict.fromkeys(batch.ignored))
+            notes = noted(notes, batch.table.notes)
     if not parts:
         raise BadInput("The body holds no rows. Send at least one.")
-    return Inputs.concatenate(parts), tuple(ignored)
+    inputs = parts[0] if len(parts) == 1 else await asyncio.to_thread(Inputs.concatenate, parts)
+    return inputs, answers.about_reading(tuple(ignored), notes)
 
 
 def _whole(batch: Batch) -> Batch:

@@ -1,0 +1,153 @@
+"""A table's raw columns, and the step from each to its values."""
+
+import math
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+
+from bayesd import limits
+from bayesd.core.arrays import Indices, Matrix, Vector
+from bayesd.errors import Fault, quote
+from bayesd.tables.cells import BadCell, Cells, NumberCells, fold
+from bayesd.tables.dialect import Ambiguous, Dialect
+
+# A block of rows this large stays in the cache while each column is copied into it.
+_TILE_CELLS = 2**16
+
+
+@dataclass(frozen=True)
+class Column:
+    name: str
+    cells: Cells
+    optional: bool = False
+
+    def is_needed(self, unused: Iterable[str]) -> bool:
+        """Whether its absence is a fault. Even an optional column must not be lost to its case."""
+        return not self.optional or fold(self.name) in map(fold, unused)
+
+
+@dataclass(frozen=True)
+class Coded:
+    """Cells that repeat: each once, in order of appearance, and which of them each row has."""
+
+    distinct: Sequence[Any]
+    codes: Indices
+
+
+Notes = tuple[tuple[str, str], ...]
+"""Warnings of what was taken for granted: a code and a detail each."""
+
+RawColumn = Sequence[Any] | Coded | Vector
+"""A vector has been checked already, and has NaN where a value is missing."""
+
+
+@dataclass(slots=True)
+class Table:
+    """Raw cells, one column for each of a schema's, and what is wrong with them so far."""
+
+    size: int
+    first_row: int = 1
+    lines: Sequence[int] | None = None
+    text: bool = False
+    columns: Sequence[RawColumn] = ()
+    ignored: tuple[str, ...] = ()
+    """Columns that the schema does not name."""
+    faults: dict[int, Fault] = field(default_factory=dict)
+    """The first fault of each bad row, by its position."""
+    dialect: Dialect | None = None
+    doubt: int | None = None
+    """The first row whose fault is the whole table's."""
+    notes: Notes = ()
+
+    def refuse(self, position: int, detail: str, column: str | None = None) -> None:
+        line = None if self.lines is None else self.lines[position]
+        self.faults.setdefault(position, Fault(detail, column, self.first_row + position, line))
+
+    def refuse_cell(self, position: int, error: BadCell, column: str, *, worded: bool) -> None:
+        """Faults past the limit are counted but never shown, and wording one can be slow."""
+        is_first = position not in self.faults and (self.doubt is None or position < self.doubt)
+        if is_first and isinstance(error, Ambiguous):
+            self.doubt, worded = position, True
+        self.refuse(position, str(error) if worded else "the value is not valid.", column)
+
+
+def noted(earlier: Notes, later: Notes) -> Notes:
+    """The first of each code."""
+    return (
+        earlier + tuple(note for note in later if note[0] not in dict(earlier))
+        if later
+        else earlier
+    )
+
+
+def read_column(column: Column, raw: RawColumn, table: Table) -> tuple[Vector, tuple[Any, ...]]:
+    """A column's values or, where they are not numbers, their codes and what those stand for."""
+    if isinstance(raw, np.ndarray):
+        return raw, ()
+    cells, reader = raw.distinct if isinstance(raw, Coded) else raw, column.cells
+    is_plain = table.dialect is None or table.dialect.decimal_mark == "."
+    if (
+        isinstance(reader, NumberCells)
+        and (is_plain or not table.text)
+        and (numbers := reader.read_all(cells, table.text)) is not None
+    ):
+        return numbers[raw.codes] if isinstance(raw, Coded) else numbers, ()
+
+    values, names, errors = read_cells(column, cells, table)
+    if not isinstance(raw, Coded):
+        refuse_cells(column, errors.items(), table)
+        return np.array(values, np.float64), names
+    if errors:
+        bad = np.flatnonzero(np.isin(raw.codes, [*errors]))
+        refuse_cells(column, ((int(at), errors[raw.codes[at]]) for at in bad), table)
+    return np.array(values, np.float64)[raw.codes], names
+
+
+def read_cells(
+    column: Column, cells: Sequence[Any], table: Table
+) -> tuple[list[float], tuple[Any, ...], dict[int, BadCell]]:
+    """Their values or codes, what the codes stand for, and why each of the others is refused."""
+    reader, dialect, text = column.cells, table.dialect, table.text
+    values = [math.nan] * len(cells)
+    codes: dict[object, int] = {}
+    errors: dict[int, BadCell] = {}
+    for position, raw in enumerate(cells):
+        is_spelled = isinstance(raw, str)
+        cell = raw.strip() if is_spelled else raw
+        try:
+            if cell is None or cell == "":
+                if not column.optional:
+                    raise BadCell("the value is missing. Send one.")
+                continue
+            if not (is_spelled and dialect):
+                value = reader.read(cell, text)
+            elif not dialect.is_missing(cell, reader, optional=column.optional, text=text):
+                value = dialect.read(cell, reader, text=text)
+            elif column.optional:
+                continue
+            else:
+                raise BadCell(f"{quote(cell)} stands for a missing value. Send the real one.")
+        except BadCell as error:
+            errors[position] = error.with_traceback(None)
+        else:
+            values[position] = (
+                value if isinstance(value, float) else codes.setdefault(value, len(codes))
+            )
+    return values, tuple(codes), errors
+
+
+def refuse_cells(column: Column, errors: Iterable[tuple[int, BadCell]], table: Table) -> None:
+    for count, (position, error) in enumerate(errors):
+        table.refuse_cell(position, error, column.name, worded=count < limits.REPORTED_FAULTS)
+
+
+def side_by_side(columns: Sequence[Vector], size: int) -> Matrix:
+    values = np.empty((size, len(columns)))
+    step = max(2**10, _TILE_CELLS // max(1, len(columns)))
+    for start in range(0, size, step):
+        tile = values[start : start + step].T
+        for place, column in zip(tile, columns, strict=True):
+            place[:] = column[start : start + step]
+    return values

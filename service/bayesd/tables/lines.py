@@ -1,0 +1,120 @@
+"""Cutting text into lines as its chunks arrive. An unfinished record is held back."""
+
+import re
+from collections.abc import Iterator
+
+import numpy as np
+
+from bayesd import limits
+from bayesd.errors import BadInput, Fault
+from bayesd.tables.records import Records, too_long
+
+_NEWLINE, _QUOTE = b'\n"'
+# Below this, a look at each line is quicker than a pass over them all.
+_FEW_BYTES = 2**11
+
+
+class LineSplitter:
+    """Lines end in LF, CRLF or CR, and blank ones are dropped.
+
+    Given a `delimiter`, a line break inside a quoted field does not end the record. A line
+    that holds only bytes of `blank` is blank; if the delimiter is one, so are empty quotes.
+    """
+
+    def __init__(self, delimiter: bytes | None = None, blank: bytes = b" \t") -> None:
+        self._delimiter, self._blank = delimiter, blank
+        empty = rb'|(?<!")""(?!")' if delimiter is not None and delimiter in blank else b""
+        self._is_blank = re.compile(rb"(?:[%b]%b)*+" % (re.escape(blank), empty)).fullmatch
+        self._partial = b""
+        self._after_return = False
+        self._next_line = 1
+        self._open: list[bytes] = []
+        self._open_bytes = 0
+        self._ends_in_quotes = None
+        if delimiter is not None:
+            mark = re.escape(delimiter)
+            quoted = rb' *+"(?:[^"]|"")*+'
+            cell = rb'(?:%b"|(?! *+"))[^%b]*+%b' % (quoted, mark, mark)
+            self._ends_in_quotes = re.compile(rb"(?:%b)*+%b" % (cell, quoted)).fullmatch
+
+    def split(self, chunk: bytes, *, last: bool) -> Records:
+        """The records that `chunk` completes."""
+        if chunk:
+            skip = self._after_return and chunk.startswith(b"\n")
+            self._after_return = chunk.endswith(b"\r")
+            chunk = chunk[skip:]
+        if b"\r" in chunk:
+            chunk = chunk.replace(b"\r\n", b"\n").replace(b"\r", b"\n")
+        if last and (self._partial or chunk) and not chunk.endswith(b"\n"):
+            chunk += b"\n"
+        end = chunk.rfind(b"\n") + 1
+        text = self._partial + memoryview(chunk)[:end] if end else b""
+        self._partial = chunk[end:] if end else self._partial + chunk
+
+        records = self._all_at_once(text) or self._one_by_one(text)
+        if last and self._open:
+            detail = "a quote opens here and is never closed. Close it, or double it inside quotes."
+            raise BadInput.of(Fault(detail, line=self._next_line - len(self._open)))
+        if len(self._partial) + self._open_bytes > limits.RECORD_BYTES:
+            raise too_long(line=self._next_line - len(self._open))
+        return records
+
+    def _all_at_once(self, text: bytes) -> Records | None:
+        """None unless each line is one record."""
+        if len(text) < _FEW_BYTES or self._open:
+            return None
+        codes = np.frombuffer(text, np.uint8)
+        ends = np.flatnonzero(codes == _NEWLINE)
+        starts = np.concatenate([[0], ends + 1])
+        lines = range(self._next_line, self._next_line + len(ends))
+        if (too_far := np.diff(starts) > limits.RECORD_BYTES + 1).any():
+            raise too_long(line=lines[too_far.argmax()])
+        edges = codes[np.stack([starts[:-1], np.minimum(starts[:-1] + 1, ends), ends - 1])]
+        for at in np.flatnonzero(np.isin(edges, [*self._blank, _NEWLINE, _QUOTE]).all(axis=0)):
+            if self._is_blank(text[starts[at] : ends[at]]):
+                return None
+        if self._delimiter is not None and b'"' in text:
+            quotes = np.flatnonzero(codes == _QUOTE)
+            if (quotes.searchsorted(ends) % 2).any() or not quotes_are_plain(text, self._delimiter):
+                return None
+        self._next_line = lines.stop
+        return Records(text, starts, lines)
+
+    def _one_by_one(self, text: bytes) -> Records:
+        lines = text.split(b"\n")[:-1]
+        numbered: Iterator[tuple[int, bytes]] = enumerate(lines, self._next_line)
+        self._next_line += len(lines)
+        if self._ends_in_quotes and (self._open or b'"' in text):
+            numbered = self._join_quoted(numbered)
+        data, numbers = [], []
+        for number, line in numbered:
+            if len(line) > limits.RECORD_BYTES:
+                raise too_long(line=number)
+            if not self._is_blank(line):
+                data.append(line)
+                numbers.append(number)
+        return Records.of(data, numbers)
+
+    def _join_quoted(self, lines: Iterator[tuple[int, bytes]]) -> Iterator[tuple[int, bytes]]:
+        assert self._ends_in_quotes is not None
+        for number, line in lines:
+            still_open = self._ends_in_quotes(b'"' + line if self._open else line)
+            self._open.append(line)
+            self._open_bytes += len(line) + 1
+            if not still_open:
+                yield self._close(number)
+
+    def _close(self, last_line: int) -> tuple[int, bytes]:
+        lines, self._open, self._open_bytes = self._open, [], 0
+        return last_line - len(lines) + 1, b"\n".join(lines)
+
+
+def quotes_are_plain(text: bytes, delimiter: bytes) -> bool:
+    """Whether quotes stand only around whole cells, or doubled inside them, in these lines."""
+    if b'"' not in text:
+        return True
+    codes = np.frombuffer(text, np.uint8)
+    quotes = np.flatnonzero(codes == _QUOTE)
+    # Before the first byte, the index wraps round to the last line's break.
+    outside = codes[np.concatenate([quotes[::2] - 1, quotes[1::2] + 1])]
+    return len(quotes) % 2 == 0 and bool(np.isin(outside, [_NEWLINE, _QUOTE, *delimiter]).all())
