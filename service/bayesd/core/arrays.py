@@ -43,6 +43,11 @@ def cached_rows(width: int) -> int:
     return max(_CACHED_CELLS // (width + 1), _FEWEST_CACHED_ROWS)
 
 
+def joined(pieces: list[Matrix]) -> Matrix:
+    """Along their last axis."""
+    return pieces[0] if len(pieces) == 1 else np.hstack(pieces)
+
+
 def column_norms(matrix: Matrix) -> Vector:
     """Euclidean lengths, safe where the squares would overflow or vanish."""
     squares: Vector = np.einsum("ij,ij->j", matrix, matrix)

@@ -13,6 +13,7 @@ from bayesd.core.records import record
 _MOST_ROTATED = 8
 # Past this width NumPy's QR is as quick as dtpqrt, and releases the GIL.
 _WIDEST_REFLECTED = 256
+_UNWEIGHTED = np.empty(0)
 
 
 @record
@@ -34,7 +35,7 @@ class Factor:
     @classmethod
     def of(cls, rows: Matrix, origin: Vector) -> "Factor":
         """The factor of `rows` alone, each of them [φ y]."""
-        return cls(triangle(rows - rows[:, :1] * origin), origin)
+        return cls(triangle(measured_from(origin, rows)), origin)
 
     @property
     def misfit(self) -> float:
@@ -48,13 +49,11 @@ class Factor:
 
     def measure(self, rows: Matrix, weight: Vector) -> Matrix:
         """Rows [φ y] as the factor takes them: from its origin, and with their weights."""
-        measured = np.empty(rows.shape)
-        loops.shift(rows, self.origin, weight, measured)
-        return measured
+        return measured_from(self.origin, rows, weight)
 
     def absorb(self, rows: Matrix) -> "Factor":
         """With more rows, in O(d²) each."""
-        return self.plus(self.measure(rows, np.ones(len(rows))))
+        return self.plus(measured_from(self.origin, rows))
 
     def plus(self, measured: Matrix) -> "Factor":
         """The same, for rows that are measured already."""
@@ -89,10 +88,19 @@ class Factor:
         return wide
 
 
+def measured_from(origin: Vector, rows: Matrix, weight: Vector = _UNWEIGHTED) -> Matrix:
+    """Each row, less its first cell times `origin`, times the root of its weight."""
+    measured = np.empty(rows.shape)
+    loops.shift(rows, origin, weight, measured)
+    return measured
+
+
 def triangle(rows: Matrix) -> Matrix:
     """The square R of rows = QR."""
     width = rows.shape[1]
     root = np.zeros((width, width))
+    if width <= _WIDEST_REFLECTED and len(rows) > (first := cached_rows(width)):
+        return stack(triangle(rows[:first]), rows[first:])
     root[: len(rows)] = np.linalg.qr(rows, mode="r")
     return _tidied(root)
 

@@ -4,13 +4,13 @@ The whole precision decays in O(d²), and the prior's lost share is put back in 
 """
 
 import math
-from dataclasses import dataclass
 
 from bayesd.core.forgetting import decayed_root, must_catch_up
 from bayesd.core.gaussian import Gaussian, Quadratic
+from bayesd.core.records import record
 
 
-@dataclass(frozen=True)
+@record
 class Fading:
     posterior: Gaussian
     prior_share: float

@@ -1,16 +1,16 @@
 """Quadratic functions of the weights, kept as triangular roots."""
 
-from dataclasses import dataclass
-
 import numpy as np
 
-from bayesd.core.arrays import Indices, Mask, Matrix, Vector
+from bayesd.core import loops
+from bayesd.core.arrays import Indices, Mask, Matrix, Vector, column_norms
 from bayesd.core.factor import stack
 from bayesd.core.forgetting import decayed_root, flushed
+from bayesd.core.records import cached_property, record
 from bayesd.core.solution import solve
 
 
-@dataclass(frozen=True)
+@record
 class Gaussian:
     """N(`mean`, (RᵀR)⁻¹), where R is `root`."""
 
@@ -21,14 +21,21 @@ class Gaussian:
     def standard(cls, size: int) -> "Gaussian":
         return cls(np.eye(size), np.zeros(size))
 
-    @property
+    @cached_property
     def log_determinant(self) -> float:
         """log |R|."""
-        return float(np.log(self.root.diagonal()).sum())
+        return loops.total(np.log(self.root.diagonal()))
 
     def whiten(self, functionals: Matrix) -> Matrix:
         """R⁻ᵀFᵀ. The inner products of its columns are the covariances of F·w."""
         return solve(self.root, functionals.T, transposed=True)
+
+    def std(self, functionals: Matrix) -> Vector:
+        """Of each F·w."""
+        if len(functionals) == 1:
+            root = np.ascontiguousarray(self.root)
+            return np.array([loops.solve_transposed(root, functionals[0].copy())])
+        return column_norms(self.whiten(functionals))
 
     def widen(self, positions: Indices, others: "Gaussian") -> "Gaussian":
         """With these weights at `positions`, and independent `others` in the remaining places."""
@@ -40,7 +47,7 @@ class Gaussian:
         )
 
 
-@dataclass(frozen=True)
+@record
 class Quadratic:
     """`value` + `gradient`·(w − c) − ½‖`root`·(w − c)‖², where c is `centre`.
 

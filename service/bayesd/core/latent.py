@@ -7,8 +7,10 @@ from functools import cache, lru_cache
 import numpy as np
 from scipy import special
 
-from bayesd.core.arrays import Matrix, Vector, blocks, quietly
+from bayesd.core import arrays
+from bayesd.core.arrays import Matrix, Vector, blocks, cached_rows, quietly
 from bayesd.core.distributions import Quantiles
+from bayesd.core.records import record
 
 Link = Callable[[Matrix], Matrix]
 """From a row's latent values, on the last axis, to its mean or its mean for each class."""
@@ -16,10 +18,12 @@ Link = Callable[[Matrix], Matrix]
 _REACH = 8.5
 """Standard deviations beyond which a normal has no mass that a double can see."""
 _SATURATED = 38.0
+_WIDEST_HERMITE = 1.0
+"""Up to this std, fixed nodes integrate a sigmoid to fourteen digits."""
 _QUASI_RANDOM_PAIRS = 1024
 
 
-@dataclass(frozen=True)
+@record
 class Normal:
     """One latent value for each row."""
 
@@ -28,15 +32,21 @@ class Normal:
 
     def moments(self, link: Link) -> tuple[Vector, Vector]:
         """The mean and the variance of a sigmoid of the latent value."""
-        mean, variance = np.empty(len(self.mean)), np.empty(len(self.mean))
-        for block in blocks(len(self.mean), 128):
-            part = Normal(self.mean[block], self.std[block])
-            edge = np.where(part.std > 2, _SATURATED, np.inf)
-            nodes, weights = part.quadrature(-edge, edge, 126)
-            values = link(nodes[..., None])
-            mean[block] = (weights * values).sum(axis=1)
-            variance[block] = (weights * (values - mean[block, None]) ** 2).sum(axis=1)
-        return np.clip(mean, 0.0, 1.0), variance
+        if len(self.mean) > (step := cached_rows(128)):
+            starts = range(0, len(self.mean), step)
+            parts = [Normal(self.mean[at : at + step], self.std[at : at + step]) for at in starts]
+            means, variances = zip(*(part.moments(link) for part in parts), strict=True)
+            return np.concatenate(means), np.concatenate(variances)
+        if arrays.count(self.std > _WIDEST_HERMITE):
+            edge = np.where(self.std > 2, _SATURATED, np.inf)
+            nodes, weights = self.quadrature(-edge, edge, 126)
+        else:
+            points, weights = _hermite(48)
+            nodes = self.mean[:, None] + self.std[:, None] * points
+        values = link(nodes[..., None])
+        mean = np.vecdot(values, weights)
+        gaps = values - mean[:, None]
+        return np.minimum(mean, 1.0), np.vecdot(gaps * gaps, weights)
 
     def quadrature(self, low: Vector, high: Vector, count: int) -> tuple[Matrix, Matrix]:
         """Nodes and weights for a function that is constant below `low` and above `high`.
@@ -100,7 +110,7 @@ class Sampled:
 Latent = Normal | Sampled
 
 
-@dataclass(frozen=True)
+@record
 class _Quantiles:
     function: Callable[[float], Vector]
 
@@ -153,6 +163,13 @@ def _quasi_normal(dimensions: int) -> Matrix:
     draws = np.vstack([half, -half])
     orthonormal: Matrix = np.linalg.qr(draws)[0] * np.sqrt(len(draws))
     return orthonormal
+
+
+@cache
+def _hermite(count: int) -> tuple[Vector, Vector]:
+    """Gauss–Hermite nodes and weights for a standard normal."""
+    points, weights = np.polynomial.hermite_e.hermegauss(count)
+    return points, weights / weights.sum()
 
 
 @cache

@@ -144,9 +144,8 @@ class LinearModel:
             measured = factor.measure(self._augmented(rows), rows.weight)
             return measured, moments.including(rows.inputs.values, rows.weight)
         # Many rows are first reduced to a triangle, so that the work is done once and not twice.
-        root, step = np.zeros((width, width)), max(cached_rows(width), 4 * width)
-        for start in range(0, len(rows), step):
-            part = rows[start : start + step]
+        root = np.zeros((width, width))
+        for part in rows.pieces(max(cached_rows(width), 4 * width)):
             root = stack(root, factor.measure(self._augmented(part), part.weight))
             moments = moments.including(part.inputs.values, part.weight)
         return root, moments
@@ -244,7 +243,7 @@ class LinearModel:
             solution.describe(features.design(piece))
             for piece in pooled.pieces(cached_rows(features.size))
         ]
-        both = described[0] if len(described) == 1 else np.hstack(described)
+        both = arrays.joined(described)
         location, std = both[0], both[1]
 
         if method == "map":

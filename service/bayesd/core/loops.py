@@ -91,8 +91,9 @@ def solve(root: Root, right: OutValues) -> None:
 
 @loop()
 def shift(rows: Table, origin: Values, weight: Values, out: OutTable) -> None:
-    """`out` gets each row, less its first cell times `origin`, times the root of its weight."""
-    _require(len(rows) == len(weight) == len(out) and rows.shape[1] == len(origin) == out.shape[1])
+    """`out` gets each row, less its first cell times `origin`, times the root of any weight."""
+    _require(len(rows) == len(out) and rows.shape[1] == len(origin) == out.shape[1])
+    _require(len(weight) == len(rows) or len(weight) == 0)
     _shift(rows, origin, weight, out)
 
 
@@ -263,13 +264,14 @@ def _total_cells(values: Vector) -> float:
 
 
 def _shift(rows: Matrix, origin: Vector, weight: Vector, out: Matrix) -> None:
-    out[:] = (rows - rows[:, :1] * origin) * np.sqrt(weight)[:, None]
+    out[:] = (rows - rows[:, :1] * origin) * (np.sqrt(weight)[:, None] if len(weight) else 1.0)
 
 
 @compiled_form_of(_shift)
 def _shift_cells(rows: Matrix, origin: Vector, weight: Vector, out: Matrix) -> None:
     for i in range(len(rows) if len(origin) else 0):
-        first, scale = rows[i, 0], math.sqrt(weight[i])
+        first = rows[i, 0]
+        scale = math.sqrt(weight[i]) if len(weight) else 1.0
         for j in range(len(origin)):
             out[i, j] = (rows[i, j] - first * origin[j]) * scale
 

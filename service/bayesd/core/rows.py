@@ -37,13 +37,17 @@ class Inputs:
         )
 
     def pieces(self, size: int) -> Sequence["Inputs"]:
-        """In order, and never none."""
+        """In order. With no rows there is still one, so that answers keep their shape."""
         rows = len(self.values)
         return (self,) if rows <= size else [self[at : at + size] for at in range(0, rows, size)]
 
     @property
     def sizes(self) -> Vector:
         return np.ones(len(self)) if self.size is None else self.size
+
+    @property
+    def log_sizes(self) -> Vector:
+        return np.zeros(len(self.values)) if self.size is None else np.log(self.size)
 
     def records(self, names: Sequence[str]) -> list[dict[str, float | str | None]]:
         """Each row by input name, as a client would send it."""
@@ -107,6 +111,13 @@ class Rows:
     def __getitem__(self, block: slice) -> "Rows":
         share = None if self.share is None else self.share[block]
         return Rows(self.inputs[block], self.target[block], self.weight[block], self.tallies, share)
+
+    def pieces(self, size: int) -> Sequence["Rows"]:
+        """In order, and none of them empty."""
+        rows = len(self.target)
+        return (
+            (self,) if 0 < rows <= size else [self[at : at + size] for at in range(0, rows, size)]
+        )
 
     @property
     def shares(self) -> Vector:

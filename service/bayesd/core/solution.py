@@ -10,7 +10,7 @@ from scipy.linalg.lapack import dtrcon, dtrtrs
 
 from bayesd.core import loops
 from bayesd.core.arrays import EPSILON, LONGEST_WITH_GIL, Mask, Matrix, Vector, column_norms
-from bayesd.core.factor import Factor
+from bayesd.core.factor import Factor, measured_from
 from bayesd.core.records import cached_property, record, replace
 
 _NEVER_TOUCHED = 1e-150
@@ -142,9 +142,7 @@ class Solution:
 
     def _shift(self, design: Matrix) -> Matrix:
         if self.rank == design.shape[1]:
-            shifted = np.empty(design.shape)
-            loops.shift(design, self.factor.origin[:-1], np.ones(len(design)), shifted)
-            return shifted
+            return measured_from(self.factor.origin[:-1], design)
         return design[:, self.active] - design[:, :1] * self.factor.origin[:-1]
 
 

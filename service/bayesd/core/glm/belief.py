@@ -1,16 +1,14 @@
 """What a fitted model believes about its weights, and about the latent values of rows."""
 
-from dataclasses import dataclass
-from functools import cached_property
-
 import numpy as np
 
-from bayesd.core.arrays import Mask, Matrix, blocks, column_norms
+from bayesd.core.arrays import Mask, Matrix, cached_rows, column_norms, joined
 from bayesd.core.gaussian import Gaussian
 from bayesd.core.glm.refit import Batch
 from bayesd.core.glm.state import GlmState
 from bayesd.core.glm.structure import FLAT_STD, Structure
 from bayesd.core.latent import Latent, Normal, Sampled, jointly_normal
+from bayesd.core.records import cached_property, record
 from bayesd.core.rows import Inputs
 from bayesd.core.solution import solve
 from bayesd.core.solvers.hamiltonian import Chains, hamiltonian
@@ -18,7 +16,7 @@ from bayesd.core.solvers.maps import SharedDesign
 from bayesd.core.solvers.newton import newton
 
 
-@dataclass(frozen=True)
+@record
 class Belief:
     structure: Structure
     state: GlmState
@@ -90,13 +88,17 @@ class Belief:
         mode = self.state.fit.posterior.mean
         if self.structure.likelihood.classes is not None:
             return self.under(mode[None], inputs) if plug_in else self._jointly(inputs)
-        mean, std = np.log(inputs.sizes), np.zeros(len(inputs))
-        for block in blocks(len(inputs), self.structure.size):
-            design = self.at(inputs[block]).design
-            mean[block] += design @ mode
-            if not plug_in:
-                std[block] = column_norms(self.whiten(design))
-        return Normal(mean, std)
+        fit, means, stds = self.state.fit, [], []
+        for piece in inputs.pieces(cached_rows(self.structure.size)):
+            design = self.at(piece).design
+            means.append(piece.log_sizes + design.dot(mode))
+            if plug_in:
+                stds.append(np.zeros(len(design)))
+            elif fit.excess is None:
+                stds.append(fit.posterior.std(design))
+            else:
+                stds.append(column_norms(self.whiten(design)))
+        return Normal(joined(means), joined(stds))
 
     def under(self, weights: Matrix, inputs: Inputs) -> Sampled:
         """By equally likely draws of the stored weights."""

@@ -1,7 +1,5 @@
 """What forgetting does to the state between refits, and before one."""
 
-from dataclasses import replace
-
 import numpy as np
 
 from bayesd.core.arrays import Matrix, Vector
@@ -10,6 +8,7 @@ from bayesd.core.forgetting import decayed_root
 from bayesd.core.gaussian import Gaussian, Quadratic
 from bayesd.core.glm.state import Frozen, GlmState, Window
 from bayesd.core.glm.structure import Structure
+from bayesd.core.records import replace
 
 LEAST_SHARE = 2.0**-30
 """A row leaves the window at an age of thirty half-lives."""

@@ -1,13 +1,11 @@
 """The model itself: when to update, when to refit, and the answers."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass, replace
-from functools import cached_property
 
 import numpy as np
 
 from bayesd import limits
-from bayesd.core import caveats, guards
+from bayesd.core import caveats, guards, loops
 from bayesd.core.arrays import blocks, column_norms, quietly
 from bayesd.core.features import Features
 from bayesd.core.forgetting import Forgetting, Step, advance
@@ -30,6 +28,7 @@ from bayesd.core.model import (
 )
 from bayesd.core.moments import Moments
 from bayesd.core.priors import AutoPrior, Prior
+from bayesd.core.records import cached_property, record, replace
 from bayesd.core.rows import Inputs, Rows
 from bayesd.core.solvers import maximise
 from bayesd.errors import Fault, TooLarge, Unanswerable, listing
@@ -46,7 +45,7 @@ _ALL_FORGOTTEN = 1e-30
 _WINDOW_CELLS = 25_000_000
 
 
-@dataclass(frozen=True)
+@record
 class GlmModel:
     structure: Structure
     window: int
@@ -98,13 +97,12 @@ class GlmModel:
         counted = aged.rows.remembered()
         model = self._aged(aged)._grown(aged.rows)
         must_refit = model.structure.likelihood is not self.structure.likelihood
-        step = max(model._capacity, 1000)
-        for start in range(0, len(counted), step):
-            model = model._learn_piece(counted[start : start + step], must_refit=must_refit)
+        for piece in counted.pieces(max(model._capacity, 1000)):
+            model = model._learn_piece(piece, must_refit=must_refit)
         if must_refit and not counted and model.state.window:
             return model._refitted(quick=True)
         # A new object even if every weight was zero, since those rows are counted too.
-        return replace(model)
+        return replace(model) if model is self else model
 
     def _aged(self, step: Step) -> "GlmModel":
         """With the clock moved on, and the rows so far decayed to match."""
@@ -180,7 +178,7 @@ class GlmModel:
 
     def _seeing(self, rows: Rows) -> Seen:
         seen, features = self.state.seen, self.structure.features
-        origin = seen.origin
+        origin, size = seen.origin, rows.inputs.size
         if seen.rows == 0 and features.intercept:
             origin = np.append(0.0, features.design(rows.inputs[:1])[0, 1:])
         return replace(
@@ -188,11 +186,14 @@ class GlmModel:
             moments=seen.moments.including(rows.inputs.values, rows.weight),
             origin=origin,
             rows=seen.rows + len(rows),
-            total_target=seen.total_target + float(rows.weight @ rows.target),
-            total_size=seen.total_size + float(rows.weight @ rows.inputs.sizes),
+            total_target=seen.total_target + float(rows.weight.dot(rows.target)),
+            total_size=seen.total_size
+            + loops.total(rows.weight if size is None else rows.weight * size),
         )
 
     def _grown(self, rows: Rows) -> "GlmModel":
+        if not rows.tallies and self.structure.features.knows_all(rows.inputs):
+            return self
         classes = tuple(name for tally in rows.tallies for name in tally.classes)
         likelihood = self.structure.likelihood.including(classes)
         features = self.structure.features.grown(rows.inputs)
@@ -227,8 +228,10 @@ class GlmModel:
     @quietly
     def predict(self, inputs: Inputs, method: Method = "laplace") -> Prediction:
         features, likelihood = self.structure.features, self.structure.likelihood
-        pooled = features.pooling_new_levels(inputs)
-        belief = self._widened(features.extended(pooled), likelihood)._belief
+        model, pooled = self, features.pooling_new_levels(inputs)
+        if pooled is not inputs:
+            model = self._widened(features.extended(pooled), likelihood)
+        belief = model._belief
         chains = belief.chains if method == "mcmc" else None
         latent = (
             belief.under(chains.draws, pooled)
@@ -239,11 +242,10 @@ class GlmModel:
             *self._about_rows(),
             *caveats.about_inputs(features, self.state.seen.moments, inputs),
         )
-        return replace(
-            likelihood.predict(latent, self.state.tuning.dispersion),
-            effective_sample_size=chains.effective_size if chains else None,
-            caveats=found,
-        )
+        prediction = likelihood.predict(latent, self.state.tuning.dispersion)
+        if chains:
+            prediction = replace(prediction, effective_sample_size=chains.effective_size)
+        return replace(prediction, caveats=found) if found else prediction
 
     @quietly
     def sample(self, count: int, random: np.random.Generator, at: Inputs | None = None) -> Draws:

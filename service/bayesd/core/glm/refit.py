@@ -1,6 +1,6 @@
 """The batch Laplace posterior, from the retained rows and the frozen ones."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 import numpy as np
 
@@ -11,6 +11,7 @@ from bayesd.core.glm.state import Fit, Frozen, GlmState, Tuning, Window
 from bayesd.core.glm.structure import Structure, WrittenPrior
 from bayesd.core.glm.update import with_excess
 from bayesd.core.model import Dispersion
+from bayesd.core.records import replace
 from bayesd.core.rows import Rows
 from bayesd.core.solvers.newton import newton
 from bayesd.core.solvers.problem import Coordinates, Problem

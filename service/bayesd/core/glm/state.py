@@ -4,19 +4,20 @@ Weights run through the terms, then through the classes. As in a `Factor`, terms
 one row, so the stored intercept is the latent value there.
 """
 
-from dataclasses import dataclass, field
-
-import numpy as np
+from dataclasses import dataclass
 
 from bayesd.core.arrays import Mask, Matrix, Vector
 from bayesd.core.forgetting import Clock
 from bayesd.core.gaussian import Gaussian, Quadratic
 from bayesd.core.model import Dispersion
 from bayesd.core.moments import Moments
+from bayesd.core.records import cached_property, record
 from bayesd.core.rows import Inputs, Levels, Rows
 
+_MOST_LOOSE = 16
 
-@dataclass(frozen=True)
+
+@record
 class Seen:
     """Totals over every row learned."""
 
@@ -27,10 +28,10 @@ class Seen:
     rows: int = 0
     total_target: float = 0.0
     total_size: float = 0.0
-    clock: Clock = field(default_factory=Clock)
+    clock: Clock = Clock()
 
 
-@dataclass(frozen=True)
+@record
 class Tuning:
     """What the latest refit chose. It stays fixed until the next."""
 
@@ -46,7 +47,7 @@ class Tuning:
     converged: bool = True
 
 
-@dataclass(frozen=True)
+@record
 class Fit:
     posterior: Gaussian
     held: Mask
@@ -68,14 +69,18 @@ class Frozen:
     excess: Matrix | None
 
 
-@dataclass(frozen=True)
+@record
 class Window:
     """The retained rows, in chunks that halve in size, so that adding one copies few."""
 
     chunks: tuple[Rows, ...] = ()
 
     def __len__(self) -> int:
-        return sum(map(len, self.chunks))
+        return self._size
+
+    @cached_property
+    def _size(self) -> int:
+        return sum([len(chunk.target) for chunk in self.chunks])
 
     @property
     def rows(self) -> Rows:
@@ -83,13 +88,17 @@ class Window:
 
     def plus(self, rows: Rows) -> "Window":
         kept, merged, size = list(self.chunks), [rows], len(rows)
+        # Single rows gather, and are merged together. Not so those that age, each at a cost.
+        loose = kept[-_MOST_LOOSE:]
+        if size == 1 and rows.share is None and loose and len(loose[0]) > 1:
+            return Window((*kept, _copy(rows)))
         while kept and len(kept[-1]) <= 2 * size:
             size += len(kept[-1])
             merged.insert(0, kept.pop())
         return Window((*kept, Rows.concatenate(merged) if len(merged) > 1 else _copy(rows)))
 
 
-@dataclass(frozen=True)
+@record
 class GlmState:
     seen: Seen
     tuning: Tuning
@@ -100,6 +109,7 @@ class GlmState:
 
 def _copy(rows: Rows) -> Rows:
     """The caller's arrays may change, or be views that keep much larger ones alive."""
-    inputs = Inputs.concatenate([rows.inputs])
-    share = None if rows.share is None else np.array(rows.share)
-    return Rows(inputs, np.array(rows.target), np.array(rows.weight), rows.tallies, share)
+    size = None if rows.inputs.size is None else rows.inputs.size.copy()
+    inputs = Inputs(rows.inputs.values.copy(), dict(rows.inputs.levels), size)
+    share = None if rows.share is None else rows.share.copy()
+    return Rows(inputs, rows.target.copy(), rows.weight.copy(), rows.tallies, share)

@@ -5,14 +5,15 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from bayesd.core.arrays import Mask, Matrix, Vector
-from bayesd.core.factor import triangle
+from bayesd.core.arrays import Mask, Matrix, Vector, count
+from bayesd.core.factor import measured_from, triangle
 from bayesd.core.features import Features
 from bayesd.core.gaussian import Gaussian
 from bayesd.core.glm.state import Tuning
 from bayesd.core.likelihoods import Likelihood
 from bayesd.core.moments import Moments
 from bayesd.core.priors import AutoPrior, Prior
+from bayesd.core.records import cached_property
 from bayesd.core.rows import Rows
 from bayesd.core.solvers.maps import SharedDesign
 from bayesd.core.solvers.problem import Outcomes
@@ -30,7 +31,7 @@ class Structure:
     sum_std: float = 1e-3
     """Adding the same to every class changes no probability. This pins a flat prior's sum."""
 
-    @property
+    @cached_property
     def size(self) -> int:
         return self.features.size * self.likelihood.width
 
@@ -44,17 +45,17 @@ class Structure:
 
     def map(self, design: Matrix, origin: Vector, held: Mask | None = None) -> SharedDesign:
         """From the stored weights to the latent values at the rows of a raw design."""
-        shifted = design - design[:, :1] * origin
-        if held is not None:
+        shifted = measured_from(origin, design)
+        if held is not None and count(held):
             shifted[:, held] = 0.0
         return SharedDesign(shifted, self.likelihood.width)
 
     def outcomes(self, rows: Rows) -> Outcomes:
-        offset = np.log(rows.inputs.sizes)[:, None]
+        offset = rows.inputs.log_sizes[:, None]
         return Outcomes(self.likelihood, self.likelihood.targets(rows), rows.weight, offset)
 
     def log_constant(self, outcomes: Outcomes) -> float:
-        return float(outcomes.weight @ self.likelihood.log_constant(outcomes.target))
+        return float(outcomes.weight.dot(self.likelihood.log_constant(outcomes.target)))
 
     def written_prior(self, moments: Moments, origin: Vector) -> "WrittenPrior":
         penalty = self.prior.penalty(self.features, moments)

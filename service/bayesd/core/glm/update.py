@@ -1,7 +1,6 @@
 """One step of the stream: the posterior so far is the new rows' prior."""
 
 import math
-from dataclasses import replace
 
 import numpy as np
 
@@ -11,6 +10,7 @@ from bayesd.core.gaussian import Gaussian, scatter
 from bayesd.core.glm.state import Fit, Frozen, GlmState
 from bayesd.core.glm.structure import Structure
 from bayesd.core.model import Dispersion
+from bayesd.core.records import replace
 from bayesd.core.rows import Rows
 from bayesd.core.solvers.conditioning import condition
 from bayesd.core.solvers.maps import SharedDesign

@@ -42,6 +42,15 @@ class Loss(ABC):
     @abstractmethod
     def curvature(self, latent: Matrix) -> Curvature: ...
 
+    def site(self, latent: float, target: float) -> tuple[float, float, float]:
+        """The log density, gradient and curvature for one row with one latent value.
+
+        A stream asks several times for each row, so it pays to give these without arrays.
+        """
+        at, outcome = np.array([[latent]]), np.array([target])
+        root = self.curvature(at).roots(np.ones(1)).item()
+        return self.log_density(at, outcome).item(), self.gradient(at, outcome).item(), root * root
+
     def guess(self, target: Vector) -> Matrix | None:
         """Latent values that nearly fit, where a start far from them would overflow."""
         return None
@@ -60,7 +69,7 @@ class Likelihood(Loss):
 
     def log_constant(self, target: Vector) -> Vector:
         """The term that `log_density` leaves out."""
-        return np.zeros_like(target)
+        return np.zeros(len(target))
 
     def intercept_mean(self, total_target: float, total_size: float) -> float:
         return 0.0

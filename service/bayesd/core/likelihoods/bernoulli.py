@@ -1,6 +1,7 @@
 """Two classes: P(y = 1) = σ(f)."""
 
-from dataclasses import dataclass, replace
+import math
+from dataclasses import dataclass
 
 import numpy as np
 from scipy import special
@@ -9,6 +10,7 @@ from bayesd.core.arrays import Matrix, Vector
 from bayesd.core.latent import Latent
 from bayesd.core.likelihoods.base import Curvature, Likelihood, of_probabilities
 from bayesd.core.model import Dispersion, Label, Prediction
+from bayesd.core.records import replace
 
 
 @dataclass(frozen=True)
@@ -29,6 +31,12 @@ class Bernoulli(Likelihood):
     def curvature(self, latent: Matrix) -> Curvature:
         smaller = self.mean(-np.abs(latent))
         return Curvature(smaller * (1 - smaller))
+
+    def site(self, latent: float, target: float) -> tuple[float, float, float]:
+        sign, odds = 2 * target - 1, math.exp(-abs(latent))
+        margin, smaller = sign * latent, odds / (1 + odds)
+        log_density = min(margin, 0.0) - math.log1p(odds)
+        return log_density, sign * (smaller if margin > 0 else 1 - smaller), smaller * (1 - smaller)
 
     def mean(self, latent: Matrix) -> Matrix:
         probability: Matrix = special.expit(latent)

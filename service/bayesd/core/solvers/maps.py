@@ -9,6 +9,7 @@ import numpy as np
 from bayesd.core.arrays import Indices, Matrix, Vector, blocks
 from bayesd.core.factor import stack
 from bayesd.core.likelihoods.base import Curvature
+from bayesd.core.records import record
 
 
 class LatentMap(Protocol):
@@ -28,7 +29,7 @@ class LatentMap(Protocol):
         """The triangular root of RᵀR + JᵀWJ, by QR."""
 
 
-@dataclass(frozen=True)
+@record
 class SharedDesign:
     """Each of a row's `width` latent values has its own weights on the same terms.
 

@@ -3,7 +3,6 @@
 import math
 from contextlib import suppress
 from dataclasses import dataclass
-from functools import cached_property
 
 import numpy as np
 
@@ -11,6 +10,7 @@ from bayesd.core.arrays import Indices, Matrix, Vector, column_norms
 from bayesd.core.factor import triangle
 from bayesd.core.gaussian import Gaussian
 from bayesd.core.likelihoods.base import Loss
+from bayesd.core.records import cached_property, record
 from bayesd.core.solution import solve
 from bayesd.core.solvers.maps import LatentMap, SharedDesign
 
@@ -19,7 +19,7 @@ _TRUSTED_SPAN = 1e4
 _FAR_FROM_GUESS = 5.0
 
 
-@dataclass(frozen=True)
+@record
 class Outcomes:
     """The rows, apart from their design."""
 
@@ -39,13 +39,13 @@ class Outcomes:
         return self.weight[:, None] * self.loss.gradient(latent, self.target)
 
 
-@dataclass(frozen=True)
+@record
 class Found:
     point: Vector
     converged: bool
 
 
-@dataclass(frozen=True)
+@record
 class Problem:
     """Σ weight·log p(y | offset + J·u) − ½‖A·(u − m)‖² − Σ `l1`·|u|, where the prior is (A, m).
 
