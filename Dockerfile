@@ -8,6 +8,9 @@ COPY service service
 RUN python -m venv /opt/bayesd \
     && /opt/bayesd/bin/pip wheel --no-cache-dir --no-deps --wheel-dir /wheels . \
     && /opt/bayesd/bin/pip install --no-cache-dir --constraint constraints.txt /wheels/*.whl
+# The row loops, compiled for any processor of this architecture, so that no container has to.
+ENV NUMBA_CPU_NAME=generic
+RUN /opt/bayesd/bin/python -c "from bayesd.core import compiler; compiler.fill_cache()"
 
 FROM python:3.11-slim
 RUN useradd --uid 10001 --user-group --no-create-home bayesd \
@@ -16,6 +19,7 @@ RUN useradd --uid 10001 --user-group --no-create-home bayesd \
 COPY --from=build /opt/bayesd /opt/bayesd
 # It starts only when given keys, or BAYESD_NO_AUTH: opening the server is the user's decision.
 ENV PATH=/opt/bayesd/bin:$PATH \
+    NUMBA_CPU_NAME=generic \
     BAYESD_HOST=0.0.0.0 \
     BAYESD_PORT=8000 \
     BAYESD_DATA=/data

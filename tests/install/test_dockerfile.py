@@ -78,6 +78,12 @@ def test_the_image_holds_the_pinned_versions_and_no_sources(image):
 
 
 @pytest.mark.install
+def test_the_image_holds_the_compiled_loops(image):
+    script = "from bayesd.core import compiler; compiler._loader._shipped(); print('loaded')"
+    assert run(["python", "-c", script], cwd=image.root, env=image.environment()) == "loaded\n"
+
+
+@pytest.mark.install
 def test_the_image_starts_healthy_and_keeps_models_in_its_volume(image, tmp_path):
     with container(image, tmp_path / "first.log") as client:
         assert health(image, client.base_url.port) == 0

@@ -19,7 +19,7 @@ LONGEST_WITH_GIL = 2e8
 quietly = np.errstate(all="ignore")
 """For the core's entry points: overflow shows in the result, which is checked or reported."""
 
-SAFE_SQUARES = (1e-280, 1e280)
+_SAFE_SQUARES = (1e-280, 1e280)
 """Between these, a sum of squares has neither overflowed nor lost digits to underflow."""
 
 _BLOCK_CELLS = 2**21
@@ -51,7 +51,7 @@ def joined(pieces: list[Matrix]) -> Matrix:
 def column_norms(matrix: Matrix) -> Vector:
     """Euclidean lengths, safe where the squares would overflow or vanish."""
     squares: Vector = np.einsum("ij,ij->j", matrix, matrix)
-    if SAFE_SQUARES[0] < squares.min(initial=1.0) and squares.max(initial=1.0) < SAFE_SQUARES[1]:
+    if _SAFE_SQUARES[0] < squares.min(initial=1.0) and squares.max(initial=1.0) < _SAFE_SQUARES[1]:
         return np.sqrt(squares)
     largest = np.abs(matrix).max(axis=0, initial=0.0)
     scaled = matrix / np.where(largest > 0, largest, 1.0)

@@ -4,7 +4,7 @@ import numpy as np
 from scipy.linalg.lapack import dtpqrt
 
 from bayesd.core import loops
-from bayesd.core.arrays import LONGEST_WITH_GIL, Indices, Mask, Matrix, Vector, cached_rows
+from bayesd.core.arrays import LONGEST_WITH_GIL, Indices, Mask, Matrix, Vector, cached_rows, count
 from bayesd.core.forgetting import decayed_root
 from bayesd.core.records import record
 
@@ -74,7 +74,7 @@ class Factor:
 
     def select(self, terms: Mask) -> "Factor":
         """As if the other terms had never been there."""
-        if terms.all():
+        if count(terms) == len(terms):
             return self
         keep = np.append(terms, True)
         return Factor(triangle(self.root[:, keep]), self.origin[keep])
@@ -124,6 +124,6 @@ def _tidied(root: Matrix) -> Matrix:
     # The signs that QR leaves depend on how the rows were batched.
     tidy = np.multiply(root, np.copysign(1.0, root.diagonal())[:, None], order="C")
     # LAPACK reports success on overflow.
-    if np.count_nonzero(np.isfinite(tidy)) < tidy.size:
+    if count(np.isfinite(tidy)) < tidy.size:
         tidy[-1, -1] = np.nan
     return tidy

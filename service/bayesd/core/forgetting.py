@@ -4,6 +4,7 @@ Every kind learns a batch in the same two steps: what it knew decays by one fact
 rows come in at their aged weights. So batching does not change any row's age.
 """
 
+import math
 from dataclasses import dataclass
 
 import numpy as np
@@ -69,14 +70,14 @@ class Forgetting:
         else:
             times = rows.inputs.values[:, self.time]
         # A row that was first sent as a question may have no time, and then has no age.
-        times = np.append(np.nan if clock.now is None else clock.now, times)
+        times = np.concatenate(([np.nan if clock.now is None else clock.now], times))
         now = float(np.fmax.reduce(times))
         shares = self.share(np.fmax(now - times, 0.0))
         decay, counted = float(shares[0]), rows.weight > 0
         weight = flushed(rows.weight * shares[1:])
         aged = replace(rows, weight=weight, share=shares[1:]).select(counted)
-        fresh = decay * clock.fresh_rows + float(shares[1:] @ (weight > 0))
-        moved = Clock(None if np.isnan(now) else now, decay * clock.tuned_rows, fresh)
+        fresh = decay * clock.fresh_rows + float(shares[1:].dot(weight > 0))
+        moved = Clock(None if math.isnan(now) else now, decay * clock.tuned_rows, fresh)
         return Step(moved, decay, aged)
 
 

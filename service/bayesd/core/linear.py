@@ -134,7 +134,8 @@ class LinearModel:
         at = 0 if self.forgetting is None else int(rows.weight.argmax())
         if rows.weight[at] < _LIGHTEST_ORIGIN * data.weight:
             return data
-        origin = np.append(0.0, self._augmented(rows[at : at + 1])[0, 1:])
+        origin = self._augmented(rows[at : at + 1])[0]
+        origin[0] = 0.0
         return replace(data, factor=data.factor.measured_from(origin))
 
     def _measured(self, data: Data, rows: Rows) -> tuple[Matrix, Moments]:

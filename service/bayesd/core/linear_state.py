@@ -30,19 +30,20 @@ class Data:
     weight: float = 0.0
     log_jacobian: float = 0.0
     clock: Clock = Clock()
-    waiting: Matrix | None = None
+    waiting: tuple[Matrix, ...] = ()
     """Measured rows that `factor` lacks. No prediction reads it, and a block costs far less."""
 
     def settled(self) -> "Data":
         """With every row in `factor`."""
-        if self.waiting is None:
+        if not self.waiting:
             return self
-        return replace(self, factor=self.factor.plus(self.waiting), waiting=None)
+        measured = np.concatenate(self.waiting)
+        return replace(self, factor=self.factor.plus(measured), waiting=())
 
     def including(
         self, measured: Matrix, moments: Moments, weight: float, jacobian: float
     ) -> "Data":
-        waiting = measured if self.waiting is None else np.concatenate((self.waiting, measured))
+        waiting = (*self.waiting, measured)
         data = replace(
             self,
             waiting=waiting,
@@ -51,7 +52,7 @@ class Data:
             log_jacobian=self.log_jacobian + jacobian,
         )
         rows, width = measured.shape
-        full = rows >= width or len(waiting) >= _FEWEST_SETTLED + width // 5
+        full = rows >= width or sum(map(len, waiting)) >= _FEWEST_SETTLED + width // 5
         return data.settled() if full else data
 
     def decayed(self, decay: float) -> "Data":
@@ -60,7 +61,7 @@ class Data:
         return replace(
             self,
             factor=self.settled().factor.decayed(decay),
-            waiting=None,
+            waiting=(),
             moments=self.moments.decayed(decay),
             weight=decay * self.weight,
             log_jacobian=decay * self.log_jacobian,

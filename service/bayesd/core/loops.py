@@ -10,7 +10,7 @@ from typing import Annotated, TypeAlias
 
 import numpy as np
 
-from bayesd.core.arrays import SAFE_SQUARES, Matrix, Vector
+from bayesd.core.arrays import Matrix, Vector
 from bayesd.core.compiler import Layout, compiled_form_of, loop, part
 
 Values: TypeAlias = Annotated[Vector, Layout(1)]
@@ -20,7 +20,9 @@ Root: TypeAlias = Annotated[Matrix, Layout(2, contiguous=True)]
 OutValues: TypeAlias = Annotated[Vector, Layout(1, contiguous=True, written=True)]
 OutTable: TypeAlias = Annotated[Matrix, Layout(2, contiguous=True, written=True)]
 
+# Constants are compiled in, and the cache notices changes to this file alone: import none.
 _LEAST_SHARE_OF_SPREAD = 0.5
+_SAFE_SQUARES = (1e-280, 1e280)
 
 
 @part
@@ -114,7 +116,7 @@ def _substitute_forward(root: Matrix, right: Vector, steps: int) -> None:
 @part
 def _hypot(a: float, b: float) -> float:
     squares = a * a + b * b
-    if SAFE_SQUARES[0] < squares < SAFE_SQUARES[1]:
+    if _SAFE_SQUARES[0] < squares < _SAFE_SQUARES[1]:
         return math.sqrt(squares)
     length: float = np.hypot(a, b)
     return length
@@ -123,7 +125,7 @@ def _hypot(a: float, b: float) -> float:
 @part
 def _norm(values: Vector) -> float:
     squares = _dot(values, values)
-    if SAFE_SQUARES[0] < squares < SAFE_SQUARES[1]:
+    if _SAFE_SQUARES[0] < squares < _SAFE_SQUARES[1]:
         return math.sqrt(squares)
     length = 0.0
     for j in range(len(values)):

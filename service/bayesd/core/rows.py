@@ -115,9 +115,9 @@ class Rows:
     def pieces(self, size: int) -> Sequence["Rows"]:
         """In order, and none of them empty."""
         rows = len(self.target)
-        return (
-            (self,) if 0 < rows <= size else [self[at : at + size] for at in range(0, rows, size)]
-        )
+        if 0 < rows <= size:
+            return (self,)
+        return [self[at : at + size] for at in range(0, rows, size)]
 
     @property
     def shares(self) -> Vector:

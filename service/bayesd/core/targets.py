@@ -36,14 +36,15 @@ class Identity:
         return latent
 
     def predict(self, latent: StudentT, noise_std: float, noise_freedom: float) -> Prediction:
-        noise_variance = noise_std * noise_std * variance_factor(noise_freedom)
+        noise_variance = np.empty(len(latent.location))
+        noise_variance.fill(noise_std * noise_std * variance_factor(noise_freedom))
         return Prediction(
             observation=_with_noise(latent, noise_std, noise_freedom),
             mean_function=latent,
             mean=latent.location,
             mode=latent.location,
             model_variance=latent.variance,
-            noise_variance=np.full(len(latent.location), noise_variance),
+            noise_variance=noise_variance,
         )
 
 

@@ -179,6 +179,7 @@ class GlmModel:
     def _seeing(self, rows: Rows) -> Seen:
         seen, features = self.state.seen, self.structure.features
         origin, size = seen.origin, rows.inputs.size
+        sizes = rows.weight if size is None else rows.weight * size
         if seen.rows == 0 and features.intercept:
             origin = np.append(0.0, features.design(rows.inputs[:1])[0, 1:])
         return replace(
@@ -187,8 +188,7 @@ class GlmModel:
             origin=origin,
             rows=seen.rows + len(rows),
             total_target=seen.total_target + float(rows.weight.dot(rows.target)),
-            total_size=seen.total_size
-            + loops.total(rows.weight if size is None else rows.weight * size),
+            total_size=seen.total_size + loops.total(sizes),
         )
 
     def _grown(self, rows: Rows) -> "GlmModel":

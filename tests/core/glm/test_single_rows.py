@@ -1,0 +1,51 @@
+"""The short ways for one row, against the general ones."""
+
+import mpmath
+import numpy as np
+import pytest
+from scipy.special import expit
+
+from bayesd.core.factor import triangle
+from bayesd.core.gaussian import Gaussian
+from bayesd.core.latent import Normal
+from bayesd.core.likelihoods.base import Loss
+from bayesd.core.likelihoods.bernoulli import Bernoulli
+from bayesd.core.likelihoods.poisson import Poisson
+from bayesd.core.solvers import conditioning
+from bayesd.core.solvers.maps import SharedDesign
+from bayesd.core.solvers.problem import Outcomes
+
+OUTCOMES = [(Bernoulli(), 0.0), (Bernoulli(), 1.0), (Poisson(), 0.0), (Poisson(), 3.0)]
+
+
+@pytest.mark.parametrize(("loss", "target"), OUTCOMES)
+def test_a_site_without_arrays_is_the_likelihoods_own(loss, target):
+    for latent in (-700.0, -30.0, -0.3, 0.0, 2.0, 45.0, 700.0):
+        expected = Loss.site(loss, latent, target)
+        np.testing.assert_allclose(loss.site(latent, target), expected, rtol=1e-14)
+
+
+@pytest.mark.parametrize(("loss", "target"), OUTCOMES)
+def test_solving_along_one_row_finds_the_mode_of_all_the_weights(loss, target):
+    random = np.random.default_rng(0)
+    prior = Gaussian(triangle(random.normal(size=(60, 5))), random.normal(size=5) / 4)
+    row = random.normal(size=(1, 5))
+    outcomes = Outcomes(loss, np.array([target]), np.array([2.5]), np.array([[0.4]]))
+
+    found, height = conditioning._along_one_row(prior, row, outcomes, 1e-12)
+    expected, peak = conditioning._in_weight_space(prior, SharedDesign(row, 1), outcomes, 1e-12)
+    np.testing.assert_allclose(found.mean, expected.mean, atol=1e-10)
+    np.testing.assert_allclose(found.root, expected.root, atol=1e-10)
+    assert height == pytest.approx(peak, abs=1e-10)
+
+
+@pytest.mark.parametrize("mean", [-20.0, 0.0, 0.7])
+def test_fixed_nodes_integrate_a_sigmoid_at_the_widest_std_that_they_serve(mean):
+    def moment(power):
+        def integrand(z):
+            return mpmath.npdf(z) * (mpmath.sigmoid(mean + z) / mpmath.sigmoid(mean)) ** power
+
+        return float(mpmath.quad(integrand, [-12, -3, 0, 3, 12])) * expit(mean) ** power
+
+    found = Normal(np.array([mean]), np.ones(1)).moments(lambda latent: expit(latent[..., 0]))
+    np.testing.assert_allclose(np.ravel(found), [moment(1), moment(2) - moment(1) ** 2], rtol=1e-12)

@@ -1,0 +1,124 @@
+"""The row loops against LAPACK and NumPy, and their two forms against each other."""
+
+import math
+
+import numpy as np
+import pytest
+from scipy.linalg import solve_triangular
+
+from bayesd.core import compiler, loops
+from bayesd.core.rows import Inputs, Rows
+from bayesd.registry import codec
+from tests.support.models import spec_of
+
+
+def interpret(patch):
+    for each in compiler._loops:
+        patch.setattr(each, "run", each.interpret)
+
+
+@pytest.fixture(scope="module", autouse=True)
+def loaded():
+    assert compiler.load()
+
+
+@pytest.fixture(params=["compiled", "interpreted"])
+def either_form(request, monkeypatch):
+    if request.param == "interpreted":
+        interpret(monkeypatch)
+
+
+def qr(rows):
+    root = np.linalg.qr(rows, mode="r")
+    return np.ascontiguousarray(root * np.sign(root.diagonal())[:, None])
+
+
+@pytest.mark.usefixtures("either_form")
+@pytest.mark.parametrize("scale", [1.0, 1e-170, 1e170])
+@pytest.mark.parametrize("size", [1, 2, 7, 37])
+class TestTriangles:
+    def test_rotating_rows_in_is_a_qr(self, size, scale):
+        old, new = np.split(np.random.default_rng(size).normal(size=(size + 8, size)), [-3])
+        out = np.full((size, size), np.nan)
+        loops.rotate(scale * qr(old), scale * new, out)
+        np.testing.assert_allclose(out / scale, qr(np.vstack([old, new])), atol=1e-13)
+
+    def test_the_solves_are_lapacks(self, size, scale):
+        random = np.random.default_rng(size)
+        root, right = qr(random.normal(size=(3 * size, size))), random.normal(size=size)
+        forward, back = scale * right, scale * right
+        length = loops.solve_transposed(root, forward)
+        loops.solve(root, back)
+
+        expected = solve_triangular(root, right, trans=1)
+        np.testing.assert_allclose(forward / scale, expected, atol=1e-14)
+        assert length / scale == pytest.approx(np.linalg.norm(expected), rel=1e-13)
+        np.testing.assert_allclose(back / scale, solve_triangular(root, right), atol=1e-14)
+
+    def test_projecting_gives_the_least_squares_mean_and_its_std(self, size, scale):
+        random = np.random.default_rng(size)
+        rows, asked = random.normal(size=(3 * size + 2, size + 1)), random.normal(size=(4, size))
+        origin, out = np.append(0.0, random.normal(size=size)), np.empty((2, 4))
+        root = qr(rows - rows[:, :1] * origin)
+        loops.project(root, origin, scale * asked, np.empty(size + 1), out)
+
+        weights = np.linalg.lstsq(rows[:, :-1], rows[:, -1])[0]
+        whitened = solve_triangular(qr(rows[:, :-1]), asked.T, trans=1)
+        expected = [asked @ weights, np.linalg.norm(whitened, axis=0)]
+        np.testing.assert_allclose(out / scale, expected, atol=1e-12)
+
+
+@pytest.mark.usefixtures("either_form")
+class TestEdges:
+    def test_an_overflow_anywhere_shows_in_the_last_cell(self):
+        root, out = np.array([[1.0, 1.5e308, 0], [0, 1, 0], [0, 0, 1]]), np.empty((3, 3))
+        loops.rotate(root, np.array([[1.0, 1.5e308, 0]]), out)
+        assert math.isnan(out[-1, -1])
+
+    def test_merged_moments_are_those_of_all_the_rows_present(self):
+        random = np.random.default_rng(0)
+        values, weight = 1e6 + random.normal(size=(30, 4)), random.uniform(0.1, 3, 30)
+        values[random.random(values.shape) < 0.3] = np.nan
+        found = np.array([0, 0, 0, np.inf, -np.inf])[:, None] * np.ones(4)
+        for part in (slice(1), slice(1, 12), slice(12, 30)):
+            loops.merge_moments(values[part], weight[part], *found.copy(), found)
+
+        for column, moments in zip(values.T, found.T, strict=True):
+            x, w = column[~np.isnan(column)], weight[~np.isnan(column)]
+            mean = np.average(x, weights=w)
+            expected = [w.sum(), mean, w @ (x - mean) ** 2, x.min(), x.max()]
+            np.testing.assert_allclose(moments, expected, rtol=1e-9)
+
+    def test_arrays_that_do_not_fit_are_refused_and_not_overrun(self):
+        with pytest.raises(ValueError, match="shapes"):
+            loops.rotate(np.eye(3), np.ones((1, 4)), np.empty((3, 3)))
+
+    def test_integers_are_taken_too(self):
+        assert loops.total(np.arange(5)) == 10
+
+
+def stream(kind, **fields):
+    """Every prediction and checkpoint of a stream that restarts at each step."""
+    random = np.random.default_rng(0)
+    inputs = {"a": "number", "b": {"type": "number", "optional": True}, "c": "category"}
+    empty = model = spec_of(kind, inputs, **fields).build()
+    for size in [1] * 12 + [2, 5, 40, 150] + [1] * 12:
+        values = np.asfortranarray(random.normal(size=(size, 3)) * [1e3, 1, 0])
+        values[random.random(size) < 0.2, 1] = np.nan
+        asked = Inputs(values, {2: (str(random.integers(3)),)})
+        prediction = model.predict(asked)
+        rows = Rows(asked, 1.0 * random.integers(2, size=size), random.uniform(0.5, 2, size))
+        stored = codec.encode(model.learn(codec.decode(codec.encode(rows), Rows)).state)
+        model = empty.restore(codec.decode(stored, type(empty.state)))
+        yield prediction.mean.tobytes(), prediction.model_variance.tobytes(), stored
+
+
+@pytest.mark.parametrize("forget", [None, {"half_life": 30}])
+@pytest.mark.parametrize("kind", ["linear", "logistic"])
+def test_both_forms_give_the_same_bits_and_stored_arrays_stay_compiled(kind, forget, monkeypatch):
+    with monkeypatch.context() as patch:
+        for each in compiler._loops:
+            patch.setattr(each, "interpret", None)
+        compiled = list(stream(kind, forget=forget))
+    interpret(monkeypatch)
+    assert list(stream(kind, forget=forget)) == compiled
