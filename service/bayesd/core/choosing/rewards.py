@@ -10,6 +10,7 @@ from bayesd import limits
 from bayesd.core.arrays import Mask, Matrix, Vector
 from bayesd.core.choosing.policy import Policy
 from bayesd.core.model import Caveat, Model, Prediction
+from bayesd.core.rough import Rough
 from bayesd.core.rows import Inputs
 from bayesd.errors import TooLarge, Unanswerable, listing, quote
 
@@ -44,16 +45,16 @@ class Outlook:
         """The rows that the model cannot yet weigh against others."""
         unknown: Mask = ~(np.isfinite(self.mean) & np.isfinite(self.std))
         for caveat in self.prediction.caveats:
-            if caveat.code == "not_enough_rows":
+            if _forbids_weighing(caveat):
                 unknown |= True if caveat.rows is None else caveat.rows
         return unknown
 
     def caveats(self, row: int) -> tuple[Caveat, ...]:
-        """The model's own about one row, but for the lack of rows, which a choice words itself."""
+        """The model's own about one row, but for those that a choice words itself."""
         return tuple(
             Caveat(caveat.code, caveat.detail)
             for caveat in self.prediction.caveats
-            if caveat.code != "not_enough_rows" and (caveat.rows is None or caveat.rows[row])
+            if not _forbids_weighing(caveat) and (caveat.rows is None or caveat.rows[row])
         )
 
     def upper_bound(self) -> Vector:
@@ -110,6 +111,10 @@ def log_expected_excess(mean: Vector, std: Vector) -> Vector:
     below = np.where(z < -1e4, -2 * np.log(-z), below)
     uncertain = np.log(std) + np.where(z > 0, above, log_density + below)
     return np.where(std > 0, uncertain, np.log(np.maximum(mean, 0.0)))
+
+
+def _forbids_weighing(caveat: Caveat) -> bool:
+    return caveat.code == "not_enough_rows" and not isinstance(caveat, Rough)
 
 
 def _sign(policy: Policy) -> float:

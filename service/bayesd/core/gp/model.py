@@ -25,11 +25,13 @@ from bayesd.core.model import (
     NoiseSummary,
     Prediction,
 )
+from bayesd.core.rough import Rough
 from bayesd.core.rows import Inputs, Rows
 from bayesd.core.targets import Transform
 from bayesd.errors import BadInput, Fault, TooLarge, Unanswerable, quote
 
 _ROWS_TO_TUNE = 10
+_ROWS_TO_STEER = 5
 
 
 @dataclass(frozen=True)
@@ -181,7 +183,6 @@ class GpModel:
             return (Caveat("not_enough_rows", "Fewer than two classes have appeared so far."),)
         rows = self.state.seen if self.forgetting is None else self.state.clock.rows
         if self.learner.tuner.learns and rows < _ROWS_TO_TUNE:
-            return (
-                Caveat("not_enough_rows", "With so few rows, the hyperparameters are guesses."),
-            )
+            kind = Caveat if rows < _ROWS_TO_STEER else Rough
+            return (kind("not_enough_rows", "With so few rows, the hyperparameters are guesses."),)
         return ()
