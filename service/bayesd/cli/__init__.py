@@ -6,7 +6,7 @@ from typing import Annotated
 import typer
 
 from bayesd import __version__
-from bayesd.cli import serve
+from bayesd.cli import commands, serve
 
 app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False)
 
@@ -30,6 +30,7 @@ def bayesd(
     """A REST service that learns from a stream and knows how sure it is."""
 
 
+commands.add_commands(app)
 serve.add_commands(app)
 
 

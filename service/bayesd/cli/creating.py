@@ -1,0 +1,88 @@
+"""`bayesd create`: from a spec, or from one that is proposed for a table."""
+
+import json
+import shlex
+from pathlib import Path
+from typing import Any
+
+from bayesd.cli.failures import Misuse
+from bayesd.cli.proposing import Wishes, propose
+from bayesd.cli.sources import Reading, opened, source_of
+from bayesd.cli.terminal import counted, print_json, remark, safe
+from bayesd.client import Client
+from bayesd.errors import BadInput, Fault
+
+__all__ = ["Wishes", "create"]
+
+_LARGEST_SPEC = 64 * 2**20
+
+
+def create(
+    client: Client,
+    name: str,
+    path: Path,
+    reading: Reading,
+    wishes: Wishes,
+    *,
+    dry_run: bool,
+    as_json: bool,
+) -> None:
+    notes: list[str] = []
+    with opened(path) as file:
+        start = file.read(_LARGEST_SPEC)
+        spec = None if wishes.target else _as_spec(start, path)
+        if is_proposed := spec is None:
+            with source_of(file, reading, b"" if file.seekable() else start) as source:
+                spec, notes = propose(source, wishes)
+        elif wishes != Wishes():
+            raise Misuse("This file is a spec, not a table. Edit it, and leave the flags out.")
+    assert spec is not None
+    for note in notes:
+        remark(note)
+    if dry_run or (is_proposed and not as_json):
+        print(*_laid_out(spec), sep="\n", flush=True)
+    if dry_run:
+        return
+    model = client.create(name, spec)
+    if as_json:
+        print_json(model.as_json())
+    elif model.rows:
+        remark(f"{name} exists with this spec, and has learned {counted(model.rows)}.")
+    else:
+        table = shlex.quote(str(path)) if is_proposed and path.is_file() else "FILE"
+        remark(f"Created {name}. Next: bayesd observe {name} {table}", "bold")
+
+
+def _as_spec(data: bytes, path: Path) -> dict[str, Any] | None:
+    """None for a table. NDJSON starts like a spec, but has more after its first object."""
+    if not data.lstrip(b"\xef\xbb\xbf\xff\xfe\0 \t\r\n").startswith(b"{"):
+        return None
+    try:
+        spec: dict[str, Any] = json.loads(data)
+    except json.JSONDecodeError as error:
+        if error.msg == "Extra data":
+            return None
+        detail = f"{path} is not valid JSON: {error.msg[0].lower()}{error.msg[1:]}."
+        raise BadInput.of(Fault(detail, line=error.lineno)) from None
+    except (ValueError, RecursionError):
+        return None
+    return spec
+
+
+def _laid_out(spec: dict[str, Any]) -> list[str]:
+    """JSON with a line for each input, to be read and edited."""
+
+    def text(value: Any) -> str:
+        readable = json.dumps(value, ensure_ascii=False)
+        return readable if safe(readable) == readable else json.dumps(value)
+
+    fields = []
+    for key, value in spec.items():
+        shown = text(value)
+        if key == "inputs" and isinstance(value, dict) and value:
+            lines = (f"    {text(name)}: {text(each)}" for name, each in value.items())
+            shown = "{\n" + ",\n".join(lines) + "\n  }"
+        elif key in ("inputs", "basis") and isinstance(value, list) and value:
+            shown = "[\n" + ",\n".join(f"    {text(each)}" for each in value) + "\n  ]"
+        fields.append(f"  {text(key)}: {shown}")
+    return ["{", ",\n".join(fields), "}"]

@@ -1,0 +1,199 @@
+"""`bayesd observe`: a file or a pipe into a model."""
+
+import io
+import json
+import select
+import sys
+import threading
+import uuid
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from dataclasses import replace
+from pathlib import Path
+from typing import BinaryIO, cast
+
+from rich.progress import BarColumn, MofNCompleteColumn, Progress, TextColumn, TimeElapsedColumn
+
+from bayesd.cli.failures import Misuse, list_faults, with_flags
+from bayesd.cli.ledger import Ledger
+from bayesd.cli.resuming import FileUpload, is_spent_key
+from bayesd.cli.sources import BLOCK_BYTES, Reading, content_type_of, opened, source_of
+from bayesd.cli.specs import column_types, spec_of
+from bayesd.cli.terminal import console, counted, print_json, remark, say
+from bayesd.client import Client, Refused, Unreachable
+from bayesd.client.answers import Description, Observed
+from bayesd.client.calls import OnError
+from bayesd.errors import BadInput, BayesdError, Conflict, quote
+
+_QUIET_SECONDS = 2.0
+_QUIET_SECONDS_IN_QUOTES = 120.0
+_POLL_SECONDS = 0.25
+
+
+def observe(
+    client: Client,
+    name: str,
+    path: Path,
+    reading: Reading,
+    *,
+    on_error: OnError,
+    again: bool,
+    resume: str | None,
+    as_json: bool,
+) -> None:
+    model = client.describe(name)
+    reading = replace(reading, types=column_types(spec_of(model)))
+    with opened(path) as file:
+        if str(path) != "-" and file.seekable():
+            if resume is not None:
+                raise Misuse("A file resumes by its path. Leave --resume out.")
+            ledger = Ledger(model.id, json.dumps([str(path.resolve()), reading.sheet]))
+            answer, before = _from_file(client, model, file, reading, ledger, on_error, again)
+        else:
+            answer, before = _from_pipe(client, model, file, reading, on_error, resume), 0
+    _report(model, answer, before, as_json)
+
+
+def _from_file(
+    client: Client,
+    model: Description,
+    file: BinaryIO,
+    reading: Reading,
+    ledger: Ledger,
+    on_error: OnError,
+    again: bool,
+) -> tuple[Observed | None, int]:
+    with source_of(file, reading) as source:
+        upload = FileUpload(client, model, source, ledger, on_error)
+        if again:
+            upload.start_again()
+        upload.check()
+        total = upload.end.rows - upload.done if upload.end else None
+        with _resumable("run the same command again"), _progress(client, model, total):
+            return upload.run(), upload.passed_over
+
+
+def _from_pipe(
+    client: Client,
+    model: Description,
+    pipe: BinaryIO,
+    reading: Reading,
+    on_error: OnError,
+    resume: str | None,
+) -> Observed:
+    start = b""
+    # The first bytes tell the format, and a slow writer may send them one by one.
+    while len(start.strip()) < 8 and (block := _some(pipe)):
+        start += block
+    if not start.strip():
+        raise BadInput("Nothing came through the pipe. Send a header line, and rows.")
+    token = resume or uuid.uuid4().hex[:8]
+
+    def send(blocks: Iterator[bytes], content_type: str, reading: Reading) -> Observed:
+        key = f"pipe-{token}"
+        try:
+            return client.observe_file(
+                model.name, blocks, content_type, on_error=on_error, key=key, **reading.spelling
+            )
+        except Refused as error:
+            if is_spent_key(error):
+                raise Conflict(
+                    f"The pipe {quote(token)} had other rows, or has ended. Give new rows a new "
+                    "name, or send a file, which may grow."
+                ) from None
+            raise
+
+    advice = f"send it again from its start, with --resume {token}"
+    with _resumable(advice), _progress(client, model, None):
+        if content_type := content_type_of(start, reading):
+            return send(_kept_open(start, pipe), content_type, reading)
+        with source_of(pipe, reading, start) as source:
+            body = source.whole()
+            return send(iter(body.blocks()), body.content_type, Reading(body.spelling))
+
+
+def _some(pipe: BinaryIO) -> bytes:
+    """What has come, without waiting for a full block."""
+    return cast(io.BufferedReader, pipe).read1(BLOCK_BYTES)
+
+
+def _kept_open(block: bytes, pipe: BinaryIO) -> Iterator[bytes]:
+    """With blank lines in the silences, or the server would hang up, and a refusal go unseen."""
+    is_plain_text = not block.startswith((b"\x1f\x8b", b"\xff", b"\xfe")) and b"\0" not in block
+    quotes = 0
+    while block:
+        yield block
+        quotes += block.count(b'"')
+        patience = _QUIET_SECONDS_IN_QUOTES if quotes % 2 else _QUIET_SECONDS
+        while is_plain_text and block.endswith(b"\n") and _is_silent(pipe, patience):
+            yield b"\n"
+        block = _some(pipe)
+
+
+def _is_silent(pipe: BinaryIO, seconds: float) -> bool:
+    try:
+        return not select.select([pipe], [], [], seconds)[0]
+    except OSError:
+        return False  # Windows cannot wait on a pipe.
+
+
+@contextmanager
+def _resumable(how: str) -> Iterator[None]:
+    advice = f"To go on without counting a row twice, {how}."
+    try:
+        yield
+    except KeyboardInterrupt:
+        raise KeyboardInterrupt(f"Interrupted. {advice}") from None
+    except BayesdError as error:
+        if error.accepted:
+            error.detail += f" Rows that stand: {error.accepted:,}. {advice}"
+        elif isinstance(error, Unreachable) and error.was_sent:
+            error.detail += f" {advice}"
+        raise
+
+
+@contextmanager
+def _progress(client: Client, model: Description, total: int | None) -> Iterator[None]:
+    """Of rows learned. Bytes sent would run ahead by all that the network holds."""
+    if not sys.stderr.isatty():
+        yield
+        return
+    columns = (BarColumn(), MofNCompleteColumn(), TextColumn("rows"), TimeElapsedColumn())
+    ended = threading.Event()
+    with Progress("Learning", *columns, console=console(stderr=True), transient=True) as bar:
+        task = bar.add_task("", total=total)
+
+        def follow() -> None:
+            while not ended.wait(_POLL_SECONDS):
+                # The upload reports its own trouble, and may close the client before this ends.
+                with suppress(BayesdError, RuntimeError):
+                    bar.update(task, completed=client.describe(model.name).rows - model.rows)
+
+        threading.Thread(target=follow, daemon=True).start()
+        try:
+            yield
+        finally:
+            ended.set()
+
+
+def _report(model: Description, answer: Observed | None, before: int, as_json: bool) -> None:
+    answer = answer or Observed(version=model.version, rows=model.rows, accepted=0, warnings=[])
+    # The answer to a resumed upload counts its earlier attempts too.
+    new = max(0, min(answer.accepted, answer.rows - model.rows))
+    before += answer.accepted - new
+    rows, version = max(answer.rows, model.rows), max(answer.version, model.version)
+    if as_json:
+        now = {"version": version, "rows": rows, "accepted": new, "passed_over": before}
+        print_json(answer.as_json() | now)
+        return
+    for warning in answer.warnings:
+        if warning.code != "skipped_rows":
+            remark(with_flags(warning.detail))
+    if answer.skipped:
+        remark(f"Skipped {counted(answer.skipped)}:", "yellow")
+        list_faults(answer.errors, answer.skipped)
+    if before and not new:
+        say(f"Nothing new: {model.name} has had these {counted(before)} already.")
+    else:
+        passed = f", and passed over {before:,} sent before" if before else ""
+        say(f"Learned {counted(new)}{passed}. {model.name} now has {counted(rows)}.")

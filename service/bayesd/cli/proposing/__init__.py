@@ -1,0 +1,5 @@
+"""A spec for a table, proposed from its columns."""
+
+from bayesd.cli.proposing.proposal import Wishes, propose
+
+__all__ = ["Wishes", "propose"]

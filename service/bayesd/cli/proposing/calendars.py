@@ -1,0 +1,45 @@
+"""The cycles that a timestamp should have."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from bayesd.cli.proposing.columns import Column
+from bayesd.cli.proposing.screening import is_one_to_one
+from bayesd.core.arrays import Vector
+
+DAY = 86_400.0
+PERIODS = {"day": DAY, "week": 7 * DAY, "year": 365.25 * DAY}
+
+_FEWEST_TIMES = 20
+
+
+def cycles_of(column: Column) -> list[str]:
+    """Those that the times go round often enough, and in small enough steps."""
+    if column.type != "timestamp" or len(times := column.distinct) < _FEWEST_TIMES:
+        return []
+    span, step = times[-1] - times[0], np.median(np.diff(times))
+    return [name for name, period in PERIODS.items() if span >= 1.5 * period >= 9 * step]
+
+
+def told_by_others(column: Column, inputs: Sequence[Column]) -> dict[str, str]:
+    """By cycle, or `trend`: the column that has the hour, the weekday, the month or the year."""
+    known = ~np.isnan(column.values)
+    fields = _fields(column.values[known])
+    others = [each for each in inputs if each.type != "timestamp" and len(each.distinct) > 1]
+    return {
+        part: other.name
+        for part in ("trend", *cycles_of(column))
+        for other in others
+        if len(other.distinct) <= 24 and is_one_to_one(fields[part], other.values[known])
+    }
+
+
+def _fields(seconds: Vector) -> dict[str, Vector]:
+    months = seconds.astype("datetime64[s]").astype("datetime64[M]").astype(np.float64)
+    return {
+        "trend": months // 12,
+        "year": months % 12,
+        "week": seconds // DAY % 7,
+        "day": seconds // 3600 % 24,
+    }

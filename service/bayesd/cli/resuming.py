@@ -1,0 +1,135 @@
+"""Sending a file so that each of its rows counts once, however often it is sent."""
+
+import itertools
+import time
+import uuid
+from dataclasses import replace
+
+from bayesd import limits
+from bayesd.cli.ledger import Attempt, Entry, Ledger, Mark, marks
+from bayesd.cli.sources import Source
+from bayesd.client import Client, Refused
+from bayesd.client.answers import Description, Observed
+from bayesd.client.calls import OnError
+from bayesd.client.errors import move
+from bayesd.errors import BadInput, Conflict
+
+_AGAIN = "Pass --again to learn all of it as new rows, or put only the new rows in another file."
+
+
+class FileUpload:
+    def __init__(
+        self, client: Client, model: Description, source: Source, ledger: Ledger, on_error: OnError
+    ) -> None:
+        self._client, self._model, self._source, self._ledger = client, model, source, ledger
+        self._on_error = on_error
+        self._entry = entry = ledger.read()
+        self._marks: list[Mark] = [Mark()]
+        self.end: Mark | None = None
+        self.passed_over = 0
+        try:
+            self._marks = marks(source, [entry.done.rows, (entry.attempt or _NONE).end.rows])
+            self.end = self._marks[-1]
+        except BadInput:
+            # The server can pass over a line that cannot be parsed, though it cannot be counted.
+            if on_error == "fail" or entry.done.rows:
+                raise
+
+    @property
+    def done(self) -> int:
+        """How many of the file's rows are known to need no sending."""
+        return self._entry.done.rows
+
+    def start_again(self) -> None:
+        """Unless an earlier `--again` with these rows broke off, which is then taken up."""
+        entry = self._entry
+        if not (entry.round and entry.attempt and entry.attempt.end == self.end):
+            self._entry = Entry(round=uuid.uuid4().hex[:8])
+
+    def check(self) -> None:
+        entry = self._entry
+        if entry.done not in self._marks:
+            raise Conflict(
+                f"The file has changed within the {entry.done.rows:,} rows that this model has "
+                f"had from it. {_AGAIN}"
+            )
+        if self._model.rows < entry.model_rows and entry.done.rows:
+            raise Conflict(f"The model has been rolled back since it had this file. {_AGAIN}")
+        is_stale = entry.attempt and time.time() - entry.attempt.began > limits.RECEIPT_SECONDS
+        if is_stale and self._model.rows > entry.model_rows:
+            raise Conflict(
+                "An upload of this file broke off so long ago that the server may have forgotten "
+                f"how far it got. {_AGAIN}"
+            )
+
+    def run(self) -> Observed | None:
+        """None if there was nothing to send."""
+        earlier = self._entry.attempt
+        try:
+            return self._send_up_to(self.end, self._source.size)
+        except Refused as error:
+            if not is_spent_key(error):
+                raise
+        self._entry = self._ledger.write(replace(self._entry, attempt=earlier))
+        try:
+            # The server finished an upload whose answer never came, and the file has grown since.
+            if earlier and earlier.end != self.end and earlier.end in self._marks:
+                self._send_up_to(earlier.end, earlier.size)
+                return self._send_up_to(self.end, self._source.size)
+        except Refused as error:
+            if not is_spent_key(error):
+                raise
+        raise Conflict(f"This model has had a file of this name, which has changed since. {_AGAIN}")
+
+    def _send_up_to(self, end: Mark | None, size: int) -> Observed | None:
+        entry, source, start = self._entry, self._source, self.done
+        self.passed_over = start
+        if start and end == entry.done:
+            return None
+        stop = end.rows if end else None
+        body = (
+            source.part(lambda: itertools.islice(source.rows(), start, stop))
+            if start
+            else source.whole(size)
+        )
+        began = entry.attempt.began if entry.attempt else time.time()
+        self._entry = self._ledger.write(
+            replace(entry, attempt=Attempt(end or Mark(), size, began))
+        )
+        try:
+            answer = self._client.observe_file(
+                self._model.name,
+                body.blocks,
+                body.content_type,
+                on_error=self._on_error,
+                key=self._ledger.key(entry),
+                **body.spelling,
+            )
+        except Refused as error:
+            self._keep_rows_before(error)
+            move(error, start)
+            error.accepted = None if error.accepted is None else start + error.accepted
+            raise
+        if end is not None:
+            self._entry = self._ledger.write(Entry(end, answer.rows, None, entry.round))
+        return answer.moved(start)
+
+    def _keep_rows_before(self, error: Refused) -> None:
+        """A spreadsheet that mends one row respells the others, and the key would not match."""
+        if (
+            self.end
+            and error.accepted
+            and error.faults
+            and error.faults[0].row == error.accepted + 1
+        ):
+            reached = marks(self._source, [self.done + error.accepted])[1]
+            rows = self._client.describe(self._model.name).rows
+            attempt = Attempt(self.end, self._source.size, time.time())
+            self._entry = self._ledger.write(Entry(reached, rows, attempt, self._entry.round))
+
+
+_NONE = Attempt(Mark(), 0, 0.0)
+
+
+def is_spent_key(error: Refused) -> bool:
+    return any(fault.field == "Idempotency-Key" for fault in error.faults)

@@ -1,0 +1,117 @@
+"""`bayesd show` and `bayesd list`."""
+
+from collections.abc import Sequence
+from typing import Any
+
+from bayesd.cli.specs import input_types, spec_of, target_of
+from bayesd.cli.terminal import counted, figure, print_json, print_table, remark, say
+from bayesd.client import Client
+from bayesd.client.answers import (
+    AnyPosterior,
+    Diagnostics,
+    FunctionPosterior,
+    GroupPosterior,
+    Posterior,
+    Scores,
+)
+
+_SHOWN_ROWS = 25
+
+
+def list_models(client: Client, prefix: str, *, as_json: bool) -> None:
+    models = client.models(prefix)
+    if as_json:
+        print_json([model.as_json() for model in models])
+    elif not models:
+        remark("No model's name starts so." if prefix else "No models yet. Try `bayesd create`.")
+    else:
+        rows = [[each.name, *_outline(each.spec), each.rows, each.version] for each in models]
+        print_table(["name", "kind", "target", "inputs", "rows", "version"], rows)
+
+
+def show(client: Client, name: str, *, everything: bool, as_json: bool) -> None:
+    model = client.describe(name)
+    spec, posterior, diagnostics = spec_of(model), client.posterior(name), client.diagnostics(name)
+    if as_json:
+        more = {"posterior": posterior.as_json(), "diagnostics": diagnostics.as_json()}
+        print_json(model.as_json() | more)
+        return
+    say(f"{name}: {spec['kind']}, {counted(model.rows)}, version {model.version}", "bold")
+    inputs = ", ".join(f"{column} ({type})" for column, type in input_types(spec).items())
+    say(f"Predicts {target_of(spec)}{f' from {inputs}' if inputs else ''}.")
+    if not model.rows:
+        say(f"It has learned nothing yet. Try `bayesd observe {name} FILE`.")
+        return
+    say()
+    _show_posterior(posterior, None if everything else _SHOWN_ROWS)
+    if diagnostics.scored:
+        say()
+        _show_scores(diagnostics)
+    for notice in (*posterior.warnings, *diagnostics.advice):
+        say(notice.detail, "yellow")
+
+
+def _outline(spec: dict[str, Any] | None) -> Sequence[Any]:
+    return (spec["kind"], target_of(spec), len(spec["inputs"])) if spec else ("damaged", "", None)
+
+
+def _show_posterior(posterior: AnyPosterior, most: int | None) -> None:
+    rows: list[Sequence[Any]]
+    if isinstance(posterior, Posterior):
+        header = ["term", "mean", "std"]
+        rows = list(zip(posterior.terms, posterior.mean, posterior.std, strict=True))
+    elif isinstance(posterior, GroupPosterior):
+        header, rows = _groups(posterior)
+    else:
+        header = ["kernel", "value"]
+        rows = [*_flat(posterior.kernel), ("points kept", posterior.points)]
+    print_table(header, rows[:most])
+    if most is not None and len(rows) > most:
+        say(f"and {len(rows) - most:,} more: pass --all.", "dim")
+    if isinstance(posterior, Posterior | FunctionPosterior) and posterior.noise:
+        say(f"Noise std: {figure(posterior.noise.std)}")
+
+
+def _groups(posterior: GroupPosterior) -> tuple[list[str], list[Sequence[Any]]]:
+    """The likeliest to be best come first."""
+    names = [*posterior.groups[0].x] if posterior.groups else []
+    rows: list[Sequence[Any]] = []
+    for group in sorted(posterior.groups, key=lambda group: -(group.probability_best or 0)):
+        if isinstance(group.mean, dict):
+            figures = [*group.mean.values()]
+        else:
+            std = group.variance**0.5 if isinstance(group.variance, float) else None
+            figures = [group.mean, std, group.probability_best]
+        rows.append([*group.x.values(), group.rows, *figures])
+    return [*names, "rows", *(posterior.classes or ["mean", "std", "P(best)"])], rows
+
+
+def _flat(document: Any, path: str = "") -> list[tuple[str, Any]]:
+    if not isinstance(document, dict | list):
+        return [(path, document)]
+    parts = document.items() if isinstance(document, dict) else enumerate(document, 1)
+    return [each for key, part in parts for each in _flat(part, f"{path}.{key}".lstrip("."))]
+
+
+def _show_scores(diagnostics: Diagnostics) -> None:
+    stretches = [diagnostics] + [diagnostics.recent] * (
+        diagnostics.recent.scored < diagnostics.scored
+    )
+    header = [
+        f"{word} {each.scored:,}" for word, each in zip(("all", "last"), stretches, strict=False)
+    ]
+    columns = list(map(_scores, stretches))
+    rows = [[name, *(each[name] for each in columns)] for name in columns[0]]
+    print_table(["rows predicted before learned", *header], (r for r in rows if r[1] is not None))
+
+
+def _scores(scores: Scores) -> dict[str, float | None]:
+    baseline = scores.baselines.get("running_mean") or scores.baselines.get("class_rates")
+    covered = scores.coverage.get("0.95")
+    return {
+        "mean absolute error": scores.mae,
+        "  without the inputs": baseline.mae if baseline else None,
+        "% right": scores.accuracy and round(100 * scores.accuracy, 1),
+        "% within the 95% interval": covered and round(100 * covered, 1),
+        "log score": scores.log_score,
+    }
