@@ -130,7 +130,7 @@ class OpenStream:
         self._connection.close()
 
     def send(self, text):
-        data = text.encode()
+        data = text.encode() if isinstance(text, str) else text
         self._connection.send(b"%x\r\n%b\r\n" % (len(data), data))
 
     def answer(self):

@@ -128,12 +128,12 @@ class Body:
             intake.open_stream(self._model)
         if not (await self._beginning()).strip():
             raise BadInput("The body is empty. Send the rows in it.")
-        chunk, is_last = await self._gathered(await self._beginning(), endless), False
+        chunks, is_last = await self._gathered(await self._beginning(), endless), False
         held: list[Block] = []
         until, most = math.inf, 0
         while True:
             try:
-                held.append(await _split(reader, chunk, is_last))
+                held.append(await _split(reader, chunks, is_last))
                 if reader.wants_more and not is_last and not most:
                     most = self._size + limits.BODY_BYTES
                     until = time.monotonic() + _PATIENCE_SECONDS if endless else math.inf
@@ -150,14 +150,13 @@ class Body:
                 while held:
                     yield held.pop(0)
                 while reader.has_more:
-                    yield await _split(reader, b"", is_last)
+                    yield await _split(reader, [], is_last)
                 if is_last:
                     return
                 if endless:
                     intake.let_go(self._model)
                 until, most, following = math.inf, 0, await self._next(endless=endless)
-            chunk = await self._gathered(following, endless)
-            is_last = not chunk
+            chunks, is_last = await self._gathered(following, endless), not following
 
     async def whole(self) -> bytes:
         self._check_size()
@@ -194,10 +193,10 @@ class Body:
             self._start = b"".join(chunks)
         return self._start
 
-    async def _gathered(self, chunk: bytes, endless: bool) -> bytes:
+    async def _gathered(self, chunk: bytes, endless: bool) -> list[bytes]:
         """With what follows it, up to a block. A stream waits for more only while that is brisk."""
         if not chunk or (endless and len(chunk) < _BRISK_BYTES):
-            return chunk
+            return [chunk]
         chunks, size, latest = [chunk], len(chunk), time.monotonic() + _GATHERING_SECONDS
         try:
             while size < _BLOCK_BYTES:
@@ -210,7 +209,7 @@ class Body:
             if not endless:
                 raise
             self._failure = error
-        return b"".join(chunks)
+        return chunks
 
     async def _next_by(self, until: float, endless: bool) -> bytes | None:
         """None if nothing has come by then."""
@@ -258,10 +257,10 @@ class Body:
             intake.check_room(self._model, declared - self._size)
 
 
-async def _split(reader: Reader, chunk: bytes, last: bool) -> Block:
-    if reader.is_text and len(chunk) < BULK_BYTES:
-        return reader.split(chunk, last=last)
-    return await asyncio.to_thread(reader.split, chunk, last=last)
+async def _split(reader: Reader, chunks: list[bytes], last: bool) -> Block:
+    if reader.is_text and sum(map(len, chunks)) < BULK_BYTES:
+        return reader.split(*chunks, last=last)
+    return await asyncio.to_thread(reader.split, *chunks, last=last)
 
 
 def _charset(parameters: str) -> str | None:

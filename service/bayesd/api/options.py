@@ -13,9 +13,11 @@ from bayesd.core.choosing import Box, Candidates, Choice, Policy, Strategy
 from bayesd.core.rows import Inputs, Tally
 from bayesd.errors import BadInput, Fault, TooLarge, listing, quote, suggest
 from bayesd.tables.cells import BadCell, NumberCells, TimestampCells, label
+from bayesd.tables.columns import Notes
 from bayesd.tables.outcomes import ClassCells
 from bayesd.tables.schema import Schema
 from bayesd.tables.shaped import read_shaped
+from bayesd.tables.spellings import Speller, Vocabulary
 
 
 @dataclass(frozen=True)
@@ -25,9 +27,10 @@ class Options:
     names: list[str]
     sent: list[Json]
     """Each candidate's whole row in the client's own spelling; for bounds, the lowest corner."""
+    notes: Notes = ()
 
     @classmethod
-    def read(cls, schema: Schema, request: ChooseRequest) -> "Options":
+    def read(cls, schema: Schema, request: ChooseRequest, known: Vocabulary) -> "Options":
         names = [column.name for column in schema.inputs]
         # A bandit pays for every choice, while a search is judged by its best point alone.
         usual: Strategy = "thompson" if request.bounds is None else "expected_improvement"
@@ -38,10 +41,11 @@ class Options:
             policy = replace(policy, level=request.level)
         shared = _shared(request.x, names)
         if request.bounds is not None:
-            box, corner = _box(schema, request, shared, names)
-            return cls(box, policy, names, [corner])
+            box, corner, notes = _box(schema, request, shared, names, known)
+            return cls(box, policy, names, [corner], notes)
         sent = _candidate_rows(request.candidates, shared, names)
-        return cls(Candidates(_typed(schema, request, sent)), policy, names, sent)
+        candidates, notes = _typed(schema, request, sent, known)
+        return cls(Candidates(candidates), policy, names, sent, notes)
 
     def row_of(self, choice: Choice) -> Json:
         """As it was sent, but for the inputs that were searched."""
@@ -112,8 +116,8 @@ def _named(candidate: Any, shared: Json, free: list[str], row: int) -> Json:
 
 
 def _box(
-    schema: Schema, request: ChooseRequest, shared: Json, names: list[str]
-) -> tuple[Box, Json]:
+    schema: Schema, request: ChooseRequest, shared: Json, names: list[str], known: Vocabulary
+) -> tuple[Box, Json, Notes]:
     bounds = request.bounds
     if not isinstance(bounds, dict) or not bounds:
         detail = f'{quote(bounds)} bounds no input. Send an object such as {{"price": [5, 20]}}.'
@@ -136,21 +140,23 @@ def _box(
             raise _refusal(f"{quote(ends)} is not a range. Send [low, high].", f"bounds.{name}")
 
     sent = [shared | {name: ends[side] for name, ends in bounds.items()} for side in (0, 1)]
-    corners = _typed(schema, request, sent)
+    corners, notes = _typed(schema, request, sent, known)
     for at in columns:
         if corners.values[0, at] > corners.values[1, at]:
             ends = bounds[names[at]]
             detail = f"the low end is above the high end. Send {quote(ends[::-1])}."
             raise _refusal(detail, f"bounds.{names[at]}")
     box = Box(corners[:1], np.array(columns, dtype=np.intp), corners.values[1, columns])
-    return box, sent[0]
+    return box, sent[0], notes
 
 
 def _is_blank(cell: Any) -> bool:
     return cell is None or (isinstance(cell, str) and not cell.strip())
 
 
-def _typed(schema: Schema, request: ChooseRequest, rows: list[Json]) -> Inputs:
+def _typed(
+    schema: Schema, request: ChooseRequest, rows: list[Json], known: Vocabulary
+) -> tuple[Inputs, Notes]:
     sizes = beside_x(request)
     for role, size in sizes.items():
         if role in schema.fields and isinstance(size, list):
@@ -159,11 +165,11 @@ def _typed(schema: Schema, request: ChooseRequest, rows: list[Json]) -> Inputs:
             if len(size) != len(rows):
                 detail = f"there are {len(rows)} candidates. Send as many values, or one number."
                 raise _refusal(detail, role)
-    batch = read_shaped(schema, rows, sizes)
+    batch = Speller().respell(read_shaped(schema, rows, sizes), known)
     if batch.faults:
         faults = batch.faults[: limits.REPORTED_FAULTS]
         raise BadInput.of(*dict.fromkeys(_placed(fault, request, rows) for fault in faults))
-    return batch.rows.inputs
+    return batch.rows.inputs, batch.table.notes
 
 
 def _placed(fault: Fault, request: ChooseRequest, rows: list[Json]) -> Fault:

@@ -24,7 +24,7 @@ from bayesd.core.model import (
     Method,
     Prediction,
 )
-from bayesd.core.rows import Inputs, Rows
+from bayesd.core.rows import Inputs, Levels, Rows
 from bayesd.errors import BadInput, TooLarge, Unanswerable, listing
 
 _MEND = "Observe more rows, or create the model with a more informative prior."
@@ -82,6 +82,15 @@ class ConjugateModel:
         return ConjugateModel(
             self.names, family, table, state.rows, state.log_constant, self.forgetting, state.clock
         )
+
+    def known_names(self) -> tuple[Levels, tuple[str, ...]]:
+        time = None if self.forgetting is None else self.forgetting.time
+        levels: dict[int, set[str]] = {at: set() for at in range(len(self.names) + 1) if at != time}
+        for key in self.table.entries:
+            for names, name in zip(levels.values(), levels_of(key), strict=False):
+                if name is not None:
+                    names.add(name)
+        return {at: tuple(names) for at, names in levels.items()}, self.family.classes or ()
 
     def cost(self, inputs: Inputs | None = None, *, learning: bool = False) -> float:
         if inputs is None:

@@ -26,7 +26,7 @@ from bayesd.core.model import (
 from bayesd.core.moments import Moments
 from bayesd.core.priors import AutoPrior, KnownNoise, Noise, Prior, UnknownNoise
 from bayesd.core.records import cached_property, record, replace
-from bayesd.core.rows import Inputs, Rows
+from bayesd.core.rows import Inputs, Levels, Rows
 from bayesd.core.solution import Solution
 from bayesd.core.targets import Identity, Transform
 from bayesd.errors import BadInput, Fault, Unanswerable
@@ -75,6 +75,9 @@ class LinearModel:
 
     def restore(self, state: LinearState) -> "LinearModel":
         return replace(self, features=self.features.with_levels(state.data.levels), state=state)
+
+    def known_names(self) -> tuple[Levels, tuple[str, ...]]:
+        return self.features.levels, ()
 
     def cost(self, inputs: Inputs | None = None, *, learning: bool = False) -> float:
         rows, terms = 0, self.features.size

@@ -9,7 +9,7 @@ import numpy as np
 from bayesd.core.arrays import Mask, Matrix, Vector
 from bayesd.core.distributions import Distribution, Quantiles
 from bayesd.core.records import record
-from bayesd.core.rows import Inputs, Rows
+from bayesd.core.rows import Inputs, Levels, Rows
 
 Method = Literal["laplace", "map", "mcmc"]
 Solver = Literal["newton", "gd", "sgd"]
@@ -153,6 +153,9 @@ class Model(Protocol):
 
     def restore(self, state: Any) -> Self:
         """This model with another's `state`."""
+
+    def known_names(self) -> tuple[Levels, tuple[str, ...]]:
+        """The levels and the classes that it holds. It may take a pass over the whole state."""
 
     def cost(self, inputs: Inputs | None = None, *, learning: bool = False) -> float:
         """Roughly the most operations that it takes to predict these rows, or to learn them.

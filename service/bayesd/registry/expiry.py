@@ -16,6 +16,9 @@ _AT_ONCE = 5_000
 
 async def learn_overdue(model: LiveModel) -> None:
     batch, unfit = await model.waitlist.overdue(_AT_ONCE)
+    if batch is not None:
+        sent, batch = batch.ids, await model.lexicon.respell(batch)
+        unfit += sorted({*sent} - {*batch.ids})
     if unfit:
         await _drop(model, unfit, "the default outcome does not fit them")
     if batch is not None and batch.ids:

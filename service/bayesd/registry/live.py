@@ -14,6 +14,7 @@ from bayesd.registry.compute import compute, spawn
 from bayesd.registry.database import Database, settle
 from bayesd.registry.history import Backlog, Reached, recover
 from bayesd.registry.intake import full
+from bayesd.registry.lexicon import Lexicon
 from bayesd.registry.refitter import Refitted, Refitter
 from bayesd.registry.rounds import Applied, Claim, Job, Late, Round
 from bayesd.registry.snapshot import Change, Snapshot
@@ -42,6 +43,7 @@ class LiveModel:
         self.waitlist = Waitlist(record.id, blueprint, database)
         self.writer: asyncio.Task[None] | None = None
         self.refitter = Refitter()
+        self.lexicon = Lexicon(self.schema, self.head.model)
         self._database, self._on_moved = database, on_moved
         self._moving = asyncio.Lock()
         self._contended_until = 0.0
@@ -171,6 +173,7 @@ class LiveModel:
     def _publish(self, reached: Reached, own_rows: int | None) -> None:
         self.head, self._backlog = reached.head, reached.backlog
         self.refitter.follow(reached.learned)
+        self.lexicon.follow(self.head.model, reached.learned)
         self._on_moved(self, own_rows)
 
     def _finish(self, job: Job, outcome: Applied | Exception) -> None:

@@ -74,6 +74,7 @@ class Upload:
         self._receipt: bytes | None = None
         self._hash = Digest()
         self._hashed = 0
+        self._speller = model.lexicon.speller(learning=True)
 
     @property
     def accepted(self) -> int:
@@ -81,6 +82,12 @@ class Upload:
         return self._committed.progress.accepted
 
     async def run(self, body: AsyncIterator[Block]) -> Outcome:
+        try:
+            return await self._run(body)
+        finally:
+            self._speller.let_go()
+
+    async def _run(self, body: AsyncIterator[Block]) -> Outcome:
         if self._key is None:
             return await self._consume(body)
         with self._model.holding(self._key):
@@ -142,7 +149,8 @@ class Upload:
             raise BadInput.of(fault, advice=advice)
 
     async def _read(self, records: Block) -> Batch:
-        return await self._model.waitlist.join(await read_records(self._reader, records))
+        batch = await self._model.waitlist.join(await read_records(self._reader, records))
+        return await self._model.lexicon.respell(batch, self._speller)
 
     async def _take(self, records: Block, batch: Batch) -> None:
         await self._digest(records)
@@ -180,6 +188,7 @@ class Upload:
 
         claim = None if self._key is None else Claim(self._key, receipt, self._receipt)
         applied = await self._model.apply(change, claim, late)
+        self._speller.let_go()
         if claim and not finished:
             self._receipt = receipt(applied.repeated)
         self._progress = progress.less(applied.repeated)

@@ -97,6 +97,8 @@ class CategoryInput(_Input):
     """The only levels allowed. Without it, levels are added as they appear."""
     reference: Level | None = None
     """A level that gets no term."""
+    exact: Flag = False
+    """Whether names that differ only by case, spaces or Unicode form are different levels."""
 
     @model_validator(mode="after")
     def _reference_is_a_level(self) -> Self:
@@ -106,7 +108,7 @@ class CategoryInput(_Input):
         return self
 
     def column(self) -> Column:
-        return self._column(LabelCells(self.levels))
+        return self._column(LabelCells(self.levels, self.reference, self.exact))
 
     def encoder(self, expansions: tuple[bases.Basis, ...]) -> Encoder:
         return Category(self.name, self.levels or (), self.reference, self.optional)

@@ -124,11 +124,11 @@ class ArrowReader(_TypedReader):
     def has_more(self) -> bool:
         return bool(self._messages or self._failure)
 
-    def split(self, chunk: bytes, *, last: bool) -> Slab:
+    def split(self, *chunks: bytes, last: bool) -> Slab:
         batches: list[Any] = []
         try:
             if self._failure is None:
-                self._messages.extend(self._splitter.split(chunk, last=last))
+                self._messages.extend(self._splitter.split(chunks, last=last))
         except (BadInput, TooLarge) as error:
             self._failure = error
         if self._endless:
@@ -153,7 +153,7 @@ class ArrowReader(_TypedReader):
         self._batch_bytes += message.size
         if max(earlier + message.size, self._dictionary_bytes.total()) > limits.BODY_BYTES:
             raise ipc.too_large()
-        self._source.messages.append(memoryview(message.data))
+        self._source.messages.append(message.data)
         with _reading("Arrow stream"):
             if self._stream is None:
                 options = pa.ipc.IpcReadOptions(use_threads=False)
@@ -177,8 +177,8 @@ class ParquetReader(_TypedReader):
         super().__init__(schema, options)
         self._chunks: list[bytes] = []
 
-    def split(self, chunk: bytes, *, last: bool) -> Slab:
-        self._chunks.append(chunk)
+    def split(self, *chunks: bytes, last: bool) -> Slab:
+        self._chunks += chunks
         if sum(map(len, self._chunks)) > limits.BODY_BYTES:
             raise ipc.too_large()
         if not last:

@@ -14,7 +14,7 @@ import numpy as np
 from bayesd import limits
 from bayesd.core.arrays import Vector
 from bayesd.core.rows import Tally
-from bayesd.errors import quote, suggest
+from bayesd.errors import listing, quote, suggest
 
 _EARLIEST = datetime(1, 1, 3, tzinfo=UTC).timestamp()
 _LATEST = datetime(9999, 12, 29, tzinfo=UTC).timestamp()
@@ -40,12 +40,32 @@ class Cells(Protocol):
         """The value of a cell that is not empty. Raises `BadCell`."""
 
 
-class _UnknownLevel(BadCell):
-    """Finding the nearest of many levels is slow, so it waits until the message is wanted."""
+class _Undeclared(BadCell):
+    """Finding the nearest of many names is slow, so it waits until the message is wanted."""
 
     def __str__(self) -> str:
-        name, levels = self.args
-        return f"{quote(name)} is not among the declared levels. {suggest(name, levels)}"
+        name, known, what = self.args
+        return f"{quote(name)} is not among the declared {what}. {suggest(name, known)}"
+
+
+class Declared:
+    """A closed list of levels or classes."""
+
+    def __init__(self, names: tuple[str, ...], what: str, *, exact: bool = False) -> None:
+        self._names, self._what, self._members = names, what, frozenset(names)
+        self._alike: dict[str, list[str]] = {}
+        for name in () if exact else names:
+            self._alike.setdefault(fold(name), []).append(name)
+
+    def __contains__(self, name: str) -> bool:
+        return name in self._members
+
+    def spelling(self, name: str) -> str:
+        if name in self._members:
+            return name
+        if alike := self._alike.get(fold(name)):
+            return usual_spelling(name, alike, f"declare it among the {self._what}")
+        raise _Undeclared(name, self._names, self._what)
 
 
 @dataclass(frozen=True)
@@ -88,8 +108,8 @@ class NumberCells:
             return False
         # A larger whole number may have been rounded down to the limit.
         most = limits.LARGEST_COUNT - 1 if self.whole else limits.LARGEST_NUMBER
+        # No number is larger than the norm, which takes one quick pass, and a NaN spoils it.
         with np.errstate(all="ignore"):
-            # No number is larger than the norm, which takes one quick pass, and a NaN spoils it.
             is_small = numbers @ numbers < most**2 or (np.abs(numbers) <= most).all()
         return bool(is_small and (not self.whole or _is_whole(numbers).all()))
 
@@ -160,19 +180,16 @@ class TimestampCells:
 class LabelCells:
     closed: tuple[str, ...] | None = None
     """The only labels allowed, if there is such a list."""
+    reference: str | None = None
+    exact: bool = False
+    """Whether names that differ only by case, spaces or Unicode form are different levels."""
 
     def read(self, cell: Any, text: bool) -> str:
-        name = label(cell)
-        if self.closed is not None and name not in self._allowed:
-            raise _UnknownLevel(name, self.closed)
-        return name
-
-    def declares(self, name: str) -> bool:
-        return name in self._allowed
+        return label(cell) if self.closed is None else self.declared.spelling(label(cell))
 
     @cached_property
-    def _allowed(self) -> frozenset[str]:
-        return frozenset(self.closed or ())
+    def declared(self) -> Declared:
+        return Declared(self.closed or (), "levels", exact=self.exact)
 
 
 def _is_whole(number: Any) -> Any:
@@ -197,6 +214,26 @@ def fold(name: str) -> str:
         name = unicodedata.normalize("NFKC", unicodedata.normalize("NFKC", name).casefold())
         name = name.translate(_INVISIBLE)
     return " ".join(name.lower().split())
+
+
+def usual_spelling(name: str, alike: Sequence[str], mend: str) -> str:
+    """The known name that this one is, among those that fold as it does. Raises `BadCell`."""
+    if len(alike) == 1 and not _could_be_codes(name, alike[0]):
+        return alike[0]
+    raise BadCell(
+        f"{quote(name)} differs from {listing(alike)} only in case, spaces or Unicode form. If it "
+        f"is the same, spell it the same; if not, {mend}."
+    )
+
+
+def _could_be_codes(*names: str) -> bool:
+    """No change of case that people or programs make turns one into the other: "aB" and "Ab"."""
+    one, other = (unicodedata.normalize("NFKC", "".join(name.split())) for name in names)
+    if one == other or any(name in (name.lower(), name.upper()) for name in names):
+        return False
+    return one[0] != other[0] or not any(
+        name in (name.title(), name.capitalize()) for name in names
+    )
 
 
 def label(cell: Any) -> str:

@@ -15,6 +15,7 @@ from bayesd.tables.dialect import Ambiguous, Dialect
 
 # A block of rows this large stays in the cache while each column is copied into it.
 _TILE_CELLS = 2**16
+_RUN_CELLS = 2**8
 
 
 @dataclass(frozen=True)
@@ -65,6 +66,9 @@ class Table:
         line = None if self.lines is None else self.lines[position]
         self.faults.setdefault(position, Fault(detail, column, self.first_row + position, line))
 
+    def note(self, code: str, detail: str) -> None:
+        self.notes = noted(self.notes, ((code, detail),))
+
     def refuse_cell(self, position: int, error: BadCell, column: str, *, worded: bool) -> None:
         """Faults past the limit are counted but never shown, and wording one can be slow."""
         is_first = position not in self.faults and (self.doubt is None or position < self.doubt)
@@ -86,23 +90,36 @@ def read_column(column: Column, raw: RawColumn, table: Table) -> tuple[Vector, t
     """A column's values or, where they are not numbers, their codes and what those stand for."""
     if isinstance(raw, np.ndarray):
         return raw, ()
-    cells, reader = raw.distinct if isinstance(raw, Coded) else raw, column.cells
-    is_plain = table.dialect is None or table.dialect.decimal_mark == "."
-    if (
-        isinstance(reader, NumberCells)
-        and (is_plain or not table.text)
-        and (numbers := reader.read_all(cells, table.text)) is not None
-    ):
-        return numbers[raw.codes] if isinstance(raw, Coded) else numbers, ()
-
-    values, names, errors = read_cells(column, cells, table)
+    cells = raw.distinct if isinstance(raw, Coded) else raw
+    values, names, errors = _read_numbers(column, cells, table) or read_cells(column, cells, table)
     if not isinstance(raw, Coded):
         refuse_cells(column, errors.items(), table)
-        return np.array(values, np.float64), names
+        return np.asarray(values, np.float64), names
     if errors:
         bad = np.flatnonzero(np.isin(raw.codes, [*errors]))
         refuse_cells(column, ((int(at), errors[raw.codes[at]]) for at in bad), table)
-    return np.array(values, np.float64)[raw.codes], names
+    return np.asarray(values, np.float64)[raw.codes], names
+
+
+def _read_numbers(
+    column: Column, cells: Sequence[Any], table: Table
+) -> tuple[Vector, tuple[()], dict[int, BadCell]] | None:
+    """A run at a time, so that an odd cell slows only its neighbours. None if it cannot be."""
+    reader, dialect = column.cells, table.dialect
+    if not isinstance(reader, NumberCells) or (
+        table.text and dialect and dialect.decimal_mark != "."
+    ):
+        return None
+    values = np.empty(len(cells))
+    errors: dict[int, BadCell] = {}
+    for start in range(0, len(cells), _RUN_CELLS):
+        run = cells[start : start + _RUN_CELLS]
+        if (numbers := reader.read_all(run, table.text)) is not None:
+            values[start : start + len(run)] = numbers
+        else:
+            values[start : start + len(run)], _, found = read_cells(column, run, table)
+            errors.update((start + at, error) for at, error in found.items())
+    return values, (), errors
 
 
 def read_cells(

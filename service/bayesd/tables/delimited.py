@@ -54,7 +54,8 @@ class DelimitedReader:
     def wants_more(self) -> bool:
         return self._body is not None and self._body.wants_more
 
-    def split(self, chunk: bytes, *, last: bool) -> Records:
+    def split(self, *chunks: bytes, last: bool) -> Records:
+        chunk = b"".join(chunks)
         if self._body is None:
             self._has_lines = self._has_lines or b"\n" in chunk or b"\r" in chunk
             header, chunk = self._search.feed(chunk, last=last)
@@ -118,7 +119,13 @@ class _Body:
         self._see(records[:_FIRST_ROWS])
         if not (rest := records[_FIRST_ROWS:]) or not (unsettled := self._unsettled()):
             return
-        rows = None if rest.is_light else self._bulk().telling_rows(rest, unsettled)
+        text, asked = rest.text, unsettled
+        commas_in_cells = b'"' in text or (self.header.delimiter != "," and b"," in text)
+        if not commas_in_cells and b"." not in text:
+            asked = [(at, each) for at, each in unsettled if each is not self._dialect.decimal]
+        if not asked:
+            return
+        rows = None if rest.is_light else self._bulk().telling_rows(rest, asked)
         for start in range(0, len(rest if rows is None else rows), _FIRST_ROWS):
             part = slice(start, start + _FIRST_ROWS)
             self._see(rest[part] if rows is None else rest.only(rows[part]))

@@ -100,8 +100,7 @@ class Convention:
                 self.answer, self.witness, self.is_assumed = self.usual, cell, True
 
     def plain(self, cell: str) -> str:
-        found = self.readings(cell)
-        if not found:
+        if not (found := self.readings(cell)):
             return cell
         if self.answer is not None and self.answer not in found:
             raise self._contradiction(cell, *found)
@@ -134,6 +133,7 @@ class Convention:
 class Dialect:
     def __init__(self, options: Options, delimiter: str | None = None) -> None:
         self.na = None if options.na is None else frozenset(map(str.strip, options.na))
+        self._has_numeric_na = any(map(number_readings, self.na or ()))
         self.decimal = Convention(
             "decimal",
             ("point", "comma"),
@@ -162,7 +162,7 @@ class Dialect:
     @property
     def decimal_mark(self) -> str | None:
         """With which a plain parser reads numbers rightly, if there is one."""
-        if any(number_readings(marker) for marker in self.na or ()):
+        if self._has_numeric_na:
             return None
         if self.decimal.answer == "comma":
             return ","
@@ -178,7 +178,7 @@ class Dialect:
         if not text or cell not in NO_VALUE:
             return False
         if isinstance(cells, LabelCells) and cells.closed is not None:
-            return optional and cell in NO_LEVEL and not cells.declares(cell)
+            return optional and cell in NO_LEVEL and cell not in cells.declared
         return isinstance(cells, NumberCells | BooleanCells | TimestampCells)
 
     def read(self, cell: str, cells: Cells, *, text: bool) -> Any:

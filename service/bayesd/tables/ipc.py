@@ -5,8 +5,10 @@ https://arrow.apache.org/docs/format/Columnar.html#encapsulated-message-format
 """
 
 import struct
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
+
+import numpy as np
 
 from bayesd import limits
 from bayesd.errors import BadInput, Fault, TooLarge
@@ -20,7 +22,7 @@ _FILE_MAGIC = b"ARROW1\0\0"
 @dataclass(frozen=True)
 class Message:
     kind: int
-    data: bytes
+    data: memoryview
     size: int
     """Once its buffers are inflated."""
     dictionary: int = 0
@@ -38,12 +40,13 @@ class MessageSplitter:
         self._needed = 8
         self._has_begun = self._is_file = self._has_ended = False
 
-    def split(self, chunk: bytes, *, last: bool) -> Iterator[Message]:
-        self._chunks.append(chunk)
-        self._held += len(chunk)
-        while not self._has_ended and self._held >= self._needed:
-            if message := self._next():
-                yield message
+    def split(self, chunks: Iterable[bytes], *, last: bool) -> Iterator[Message]:
+        for chunk in chunks:
+            self._chunks.append(chunk)
+            self._held += len(chunk)
+            while not self._has_ended and self._held >= self._needed:
+                if message := self._next():
+                    yield message
         if self._has_ended and self._is_file:
             self._chunks, self._held = [], 0
         if self._held and self._has_ended:
@@ -94,15 +97,15 @@ class MessageSplitter:
             self._chunks[:2] = [b"".join(self._chunks[:2])]
         return bytes(self._chunks[0][:size])
 
-    def _take(self, size: int) -> bytes:
+    def _take(self, size: int) -> memoryview:
         """A copy of its own, so that the buffers in it are aligned."""
         rest, self._held = self._held - size, self._held - size
         last = memoryview(self._chunks[-1])
         if rest > len(last):
             self._chunks = [last := memoryview(b"".join(self._chunks))]
-        taken = b"".join([*self._chunks[:-1], last[: len(last) - rest]])
+        parts = [*self._chunks[:-1], last[: len(last) - rest]]
         self._chunks = [last[len(last) - rest :]]
-        return taken
+        return np.concatenate([np.frombuffer(part, np.uint8) for part in parts]).data
 
 
 @dataclass(frozen=True)
@@ -136,7 +139,7 @@ class _Table:
         return offset and self.start + offset
 
 
-def _inflated(batch: _Table | None, data: bytes, body_start: int) -> int:
+def _inflated(batch: _Table | None, data: memoryview, body_start: int) -> int:
     """A compressed buffer starts with its full length, or with −1 if it was left as it is."""
     if batch is None or batch.table(3) is None:
         return 0
@@ -144,7 +147,7 @@ def _inflated(batch: _Table | None, data: bytes, body_start: int) -> int:
     return sum(max(0, _unpack("q", data, start)) for start in buffers)
 
 
-def _unpack(form: str, data: bytes, place: int) -> int:
+def _unpack(form: str, data: bytes | memoryview, place: int) -> int:
     if place < 0:
         raise struct.error
     number: int = struct.unpack_from(f"<{form}", data, place)[0]

@@ -144,8 +144,8 @@ class NdjsonReader(_ObjectsReader):
         super().__init__(schema, options)
         self._splitter = LineSplitter()
 
-    def split(self, chunk: bytes, *, last: bool) -> Records:
-        return self._numbered(self._splitter.split(chunk, last=last))
+    def split(self, *chunks: bytes, last: bool) -> Records:
+        return self._numbered(self._splitter.split(b"".join(chunks), last=last))
 
 
 class ArrayReader(_ObjectsReader):
@@ -153,8 +153,8 @@ class ArrayReader(_ObjectsReader):
         super().__init__(schema, options)
         self._splitter = ArraySplitter()
 
-    def split(self, chunk: bytes, *, last: bool) -> Records:
-        return self._numbered(Records.of(self._splitter.split(chunk, last=last)))
+    def split(self, *chunks: bytes, last: bool) -> Records:
+        return self._numbered(Records.of(self._splitter.split(b"".join(chunks), last=last)))
 
 
 def _object(record: bytes, table: Table, position: int) -> dict[str, Any]:

@@ -7,8 +7,8 @@ from typing import Any
 
 from bayesd import limits
 from bayesd.core.rows import Tally
-from bayesd.errors import quote, suggest
-from bayesd.tables.cells import BadCell, BooleanCells, NumberCells, label
+from bayesd.errors import quote
+from bayesd.tables.cells import BadCell, BooleanCells, Declared, NumberCells, label
 
 WEIGHT_CELLS = NumberCells("not negative", "Weight k stands for k copies of the row.")
 EXPOSURE_CELLS = NumberCells("positive", "Leave out rows that had no exposure.")
@@ -25,7 +25,7 @@ class BinaryCells:
 
     def read(self, cell: Any, text: bool) -> float:
         if self.classes is not None:
-            return float(self.classes.index(_among(label(cell), self.classes)))
+            return float(self.classes.index(self._declared.spelling(label(cell))))
         try:
             # A class is a label, so quotes around it change nothing.
             name = label(cell)
@@ -35,6 +35,10 @@ class BinaryCells:
                 f"{quote(cell)} is not a class here. Send 0 or 1, -1 or 1, or false or true; or "
                 "create the model with its two classes."
             ) from None
+
+    @cached_property
+    def _declared(self) -> Declared:
+        return Declared(self.classes or (), "classes")
 
 
 @dataclass(frozen=True)
@@ -54,17 +58,11 @@ class ClassCells:
 
     def _class(self, cell: Any) -> str:
         name = label(cell)
-        return name if self.closed is None or name in self._allowed else _among(name, self.closed)
+        return name if self.closed is None else self._declared.spelling(name)
 
     @cached_property
-    def _allowed(self) -> frozenset[str]:
-        return frozenset(self.closed or ())
-
-
-def _among(name: str, classes: tuple[str, ...]) -> str:
-    if name not in classes:
-        raise BadCell(f"{quote(name)} is not among the declared classes. {suggest(name, classes)}")
-    return name
+    def _declared(self) -> Declared:
+        return Declared(self.closed or (), "classes")
 
 
 @dataclass(frozen=True)

@@ -19,7 +19,9 @@ LINE_BREAKS_HINT = "With curl, send a file as --data-binary @FILE, since -d drop
 BULK_BYTES = 2**15
 """Text of this size is worth parsing in bulk, and a thread to do it in."""
 
-_PIECE_CELLS = 2**19
+_PIECE_ROWS = 2**17
+_TEXT_CELLS = 2**19
+_TYPED_CELLS = 2**23
 
 
 class Digest:
@@ -60,7 +62,8 @@ class Block(Protocol):
 
 def pieces(block: Block, columns: int) -> Iterator[Block]:
     """Short records can stand for many cells, so bound how many are read at once."""
-    step = max(1, _PIECE_CELLS // max(1, columns))
+    cells = _TEXT_CELLS if isinstance(block, Records) else _TYPED_CELLS
+    step = min(max(1, cells // max(1, columns)), _PIECE_ROWS)
     if len(block) > step:
         yield from (block[start : start + step] for start in range(0, len(block), step))
     elif block:
@@ -160,10 +163,10 @@ class Reader(Parser, Protocol):
 
     @property
     def has_more(self) -> bool:
-        """Whether it holds whole rows that it has not given yet. An empty chunk fetches them."""
+        """Whether it holds whole rows that it has not given yet. `split` fetches them."""
 
-    def split(self, chunk: bytes, *, last: bool) -> Block:
-        """The rows that `chunk` completes."""
+    def split(self, *chunks: bytes, last: bool) -> Block:
+        """The rows that these complete."""
 
 
 def too_long(*, row: int | None = None, line: int | None = None) -> TooLarge:

@@ -17,6 +17,7 @@ from bayesd.spec.base import validate
 from bayesd.tables.cells import BadCell
 from bayesd.tables.outcomes import IdCells
 from bayesd.tables.schema import Schema
+from bayesd.tables.spellings import Vocabulary
 
 router = APIRouter(prefix="/v1/models", tags=["Deciding"], responses=problems(404, 422, 503))
 
@@ -36,7 +37,7 @@ async def choose(model: CurrentModel, body: RawBody) -> Response:
     document = await body.json()
     name = _id_of(document.pop("id", None)) if isinstance(document, dict) else None
     request = validate(_REQUEST, document)
-    row, answer = await _decide(model.schema, model.head, request)
+    row, answer = await _decide(model.schema, await model.lexicon.vocabulary(), model.head, request)
     if name is not None:
         [answer] = await model.waitlist.remember([name], row, [document], [answer])
     return answers.respond(answer)
@@ -50,12 +51,13 @@ def _id_of(sent: object) -> str | None:
 
 
 async def _decide(
-    schema: Schema, head: Snapshot, request: ChooseRequest
+    schema: Schema, known: Vocabulary, head: Snapshot, request: ChooseRequest
 ) -> tuple[Inputs, answers.Json]:
     """The chosen row, and the answer that tells of it."""
     rows = len(request.candidates) if isinstance(request.candidates, list) else 2
     options = await compute(
-        _READING_A_CELL * rows * (len(schema.inputs) + 2), lambda: Options.read(schema, request)
+        _READING_A_CELL * rows * (len(schema.inputs) + 2),
+        lambda: Options.read(schema, request, known),
     )
     # With the version in it, a client that always sends one seed still explores.
     random = np.random.default_rng(None if request.seed is None else [head.version, request.seed])
@@ -68,5 +70,5 @@ async def _decide(
         **({} if choice.index is None else {"index": choice.index}),
         "x": options.row_of(choice),
         "probability": choice.probability,
-        "warnings": answers.notices(choice.caveats),
+        "warnings": answers.notices([*choice.caveats, *answers.about_reading((), options.notes)]),
     }

@@ -1,6 +1,7 @@
 """The route that predicts."""
 
 import asyncio
+from dataclasses import replace
 from typing import Annotated
 
 from fastapi import APIRouter, Query, Response
@@ -15,7 +16,6 @@ from bayesd.api.keys import require_write
 from bayesd.api.openapi import gives, problems, takes
 from bayesd.api.predictions import Predictions
 from bayesd.api.requests import PredictOptions, PredictQuery, Question, SampleRequest, beside_x
-from bayesd.core.model import Caveat
 from bayesd.core.rows import Inputs
 from bayesd.errors import BadInput, TooLarge
 from bayesd.registry.compute import OPERATIONS_PER_BYTE, compute, read_records
@@ -50,7 +50,7 @@ async def predict(
     ids: tuple[str, ...] = ()
     options: PredictOptions = query
     if reader := await body.table_reader(schema, query.of_table):
-        (inputs, caveats), many = await _read_table(body, reader, schema), True
+        (inputs, ignored, notes), many = await _read_table(model, body, reader), True
     else:
         document = await body.json()
         refuse_flat_row(schema, document, Question.model_fields)
@@ -59,19 +59,25 @@ async def predict(
         options = question = validate(_QUESTION, document)
         if question.id is not None:
             require_write(body.scope)
-        batch = await read_x(schema, question)
-        inputs, caveats, many, ids = batch.rows.inputs, [], is_many(question.x), batch.ids
+        batch = await read_x(model, schema, question)
+        inputs, many, ids = batch.rows.inputs, is_many(question.x), batch.ids
+        ignored, notes = batch.ignored, batch.table.notes
         many |= isinstance(question.id, list)
     _check_count(len(inputs))
     head = model.head
 
     def predicted() -> Predictions:
-        return Predictions.of(head.model.predict(inputs, options.method), options, head.calibration)
+        prediction = head.model.predict(inputs, options.method)
+        # Only a JSON answer about many rows has a place for warnings about them all.
+        if notes and (not many or table_format(body.header(b"accept"))):
+            caveats = (*prediction.caveats, *answers.about_reading((), notes))
+            prediction = replace(prediction, caveats=caveats)
+        return Predictions.of(prediction, options, head.calibration)
 
     def answer(version: int, rows: list[answers.Json]) -> Response:
         if not many:
             return answers.respond({"version": version, **rows[0]})
-        warnings = answers.notices(caveats)
+        warnings = answers.notices(answers.about_reading(ignored, notes))
         return answers.respond({"version": version, "predictions": rows, "warnings": warnings})
 
     writing = WRITING_A_NUMBER * len(inputs) * (12 + len(options.quantiles))
@@ -108,14 +114,18 @@ async def _remember(
     return await model.waitlist.remember(ids, inputs, requests, rows)
 
 
-async def read_x(schema: Schema, request: Question | SampleRequest) -> Batch:
+async def read_x(model: LiveModel, schema: Schema, request: Question | SampleRequest) -> Batch:
     x, sizes = request.x, beside_x(request)
     cells = len(schema.inputs) * len(x) if is_many(x) else 0
-    return _whole(await compute(WRITING_A_NUMBER * cells, lambda: read_shaped(schema, x, sizes)))
+    batch = await compute(WRITING_A_NUMBER * cells, lambda: read_shaped(schema, x, sizes))
+    return _whole(await model.lexicon.respell(batch))
 
 
-async def _read_table(body: Body, reader: Reader, schema: Schema) -> tuple[Inputs, list[Caveat]]:
-    """Its rows, and what to say of how they were read."""
+async def _read_table(
+    model: LiveModel, body: Body, reader: Reader
+) -> tuple[Inputs, tuple[str, ...], Notes]:
+    """Its rows, the columns that were ignored, and what was taken for granted."""
+    schema, speller = model.schema.without_outcomes, model.lexicon.speller()
     notes: Notes = ()
     parts, count = [], 0
     ignored: dict[str, None] = {}
@@ -124,14 +134,14 @@ async def _read_table(body: Body, reader: Reader, schema: Schema) -> tuple[Input
         _check_count(count)
         schema.check_size(count)
         for piece in pieces(records, len(schema.columns)):
-            batch = await read_records(reader, piece)
+            batch = await model.lexicon.respell(await read_records(reader, piece), speller)
             parts.append(_whole(batch).rows.inputs)
             ignored.update(dict.fromkeys(batch.ignored))
             notes = noted(notes, batch.table.notes)
     if not parts:
         raise BadInput("The body holds no rows. Send at least one.")
     inputs = parts[0] if len(parts) == 1 else await asyncio.to_thread(Inputs.concatenate, parts)
-    return inputs, answers.about_reading(tuple(ignored), notes)
+    return inputs, tuple(ignored), notes
 
 
 def _whole(batch: Batch) -> Batch:

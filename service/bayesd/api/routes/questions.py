@@ -68,7 +68,7 @@ async def read_diagnostics(
 async def sample(model: CurrentModel, body: RawBody) -> Response:
     """Draws from the posterior: of the weights, or with `x` of the mean function."""
     request = validate(_SAMPLE, parse_body((await body.whole()).rstrip() or b"{}"))
-    at = None if request.x is None else (await read_x(model.schema, request)).rows.inputs
+    at = None if request.x is None else (await read_x(model, model.schema, request)).rows.inputs
     if (numbers := request.n * (1 if at is None else len(at))) > limits.DRAWN_VALUES:
         raise TooLarge(
             f"n times the rows of x can be at most {limits.stated('DRAWN_VALUES')}. Ask for fewer."

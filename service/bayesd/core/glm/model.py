@@ -29,7 +29,7 @@ from bayesd.core.model import (
 from bayesd.core.moments import Moments
 from bayesd.core.priors import AutoPrior, Prior
 from bayesd.core.records import cached_property, record, replace
-from bayesd.core.rows import Inputs, Rows
+from bayesd.core.rows import Inputs, Levels, Rows
 from bayesd.core.solvers import maximise
 from bayesd.errors import Fault, TooLarge, Unanswerable, listing
 
@@ -76,6 +76,9 @@ class GlmModel:
         likelihood = self.structure.likelihood.including(state.seen.classes)
         structure = Structure(features, likelihood, self.structure.prior)
         return replace(self, structure=structure, state=state)
+
+    def known_names(self) -> tuple[Levels, tuple[str, ...]]:
+        return self.state.seen.levels, self.state.seen.classes
 
     def cost(self, inputs: Inputs | None = None, *, learning: bool = False) -> float:
         if inputs is None:

@@ -26,7 +26,7 @@ from bayesd.core.model import (
     Prediction,
 )
 from bayesd.core.rough import Rough
-from bayesd.core.rows import Inputs, Rows
+from bayesd.core.rows import Inputs, Levels, Rows
 from bayesd.core.targets import Transform
 from bayesd.errors import BadInput, Fault, TooLarge, Unanswerable, quote
 
@@ -56,6 +56,14 @@ class GpModel:
 
     def restore(self, state: GpState) -> "GpModel":
         return replace(self, state=state)
+
+    def known_names(self) -> tuple[Levels, tuple[str, ...]]:
+        points, sample = self._belief.points, self.state.sample
+        levels = {} if points is None else points.levels
+        sampled = {} if sample is None else sample.rows.inputs.levels
+        return {
+            at: levels.get(at, ()) + sampled.get(at, ()) for at in levels | sampled
+        }, self.state.classes
 
     def cost(self, inputs: Inputs | None = None, *, learning: bool = False) -> float:
         points = self._belief.points

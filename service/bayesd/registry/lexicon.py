@@ -1,0 +1,50 @@
+"""A live model's levels and classes: gathered when first needed, then kept up with its commits."""
+
+import asyncio
+
+from bayesd.core.model import Model
+from bayesd.core.rows import Rows
+from bayesd.registry.compute import compute, spawn
+from bayesd.tables.schema import Batch, Schema
+from bayesd.tables.spellings import Speller, Vocabulary, count_names
+
+_SPELLING_A_NAME = 2000
+
+
+class Lexicon:
+    def __init__(self, schema: Schema, model: Model) -> None:
+        self._schema, self._model = schema, model
+        self._vocabulary = Vocabulary(schema)
+        self._gathering: asyncio.Task[None] | None = None
+
+    def follow(self, model: Model, learned: list[Rows] | None) -> None:
+        """Without the rows that were `learned`, any name may have come or gone."""
+        self._model = model
+        if self._gathering is None:
+            return
+        if learned is None:
+            proposed = self._vocabulary.proposed
+            self._vocabulary, self._gathering = Vocabulary(self._schema), None
+            self._vocabulary.proposed = proposed
+        for rows in learned or ():
+            self._vocabulary.add_rows(rows)
+
+    def speller(self, *, learning: bool = False) -> Speller:
+        return Speller(self._vocabulary.proposed if learning else None)
+
+    async def vocabulary(self) -> Vocabulary:
+        while self._vocabulary.columns and not (self._gathering and self._gathering.done()):
+            self._gathering = self._gathering or spawn(_gather(self._model, self._vocabulary))
+            await asyncio.shield(self._gathering)
+        return self._vocabulary
+
+    async def respell(self, batch: Batch, speller: Speller | None = None) -> Batch:
+        if not self._vocabulary.columns:
+            return batch
+        vocabulary, speller = await self.vocabulary(), speller or Speller()
+        cost = _SPELLING_A_NAME * count_names(batch.rows) + 20 * batch.rows.cells
+        return await compute(cost, lambda: speller.respell(batch, vocabulary))
+
+
+async def _gather(model: Model, vocabulary: Vocabulary) -> None:
+    await asyncio.to_thread(lambda: vocabulary.add(*model.known_names()))
