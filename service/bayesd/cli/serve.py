@@ -1,6 +1,7 @@
 """The operator's commands: `serve`, `backup` and `restore`."""
 
 import inspect
+import os
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -98,8 +99,12 @@ def serve(
         limits.apply(read_limits(limit_flags))
 
         from bayesd.api.server import run
+        from bayesd.registry import refitter
 
         run(settings)
+        if refitter.is_any_running():
+            # It cannot be interrupted, and an ordinary exit would unload BLAS from under it.
+            os._exit(0)
     except ValidationError as error:
         first = error.errors()[0]
         name = str(first["loc"][0])

@@ -26,12 +26,14 @@ def footprint(root: object) -> int:
         if isinstance(value, Collection):
             # Mappings may be any length, so a few entries from across them stand for all.
             if hasattr(value, "items"):
-                sample = [size(k) + size(v) + _ENTRY for k, v in islice(value.items(), _SAMPLED)]
+                entries = list(islice(value.items(), _SAMPLED))
+                sample = [size(k) + size(v) + _ENTRY for k, v in entries]
             else:
                 step = max(len(value) // _SAMPLED, 1)
                 sample = [size(each) + 8 for each in islice(value, 0, None, step)]
             return _ENTRY + len(value) * sum(sample) / max(len(sample), 1)
-        attributes = getattr(value, "__dict__", {})
+        # A copy, since a thread that answers a question may be adding a cached property.
+        attributes = getattr(value, "__dict__", {}).copy()
         return sys.getsizeof(value) + sum(_ENTRY + size(each) for each in attributes.values())
 
     return int(size(root))

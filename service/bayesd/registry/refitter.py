@@ -2,8 +2,11 @@
 
 import asyncio
 import logging
+import threading
 from collections.abc import Awaitable, Callable
+from concurrent.futures import Future
 from dataclasses import dataclass, field
+from weakref import WeakKeyDictionary
 
 from bayesd import limits
 from bayesd.core.model import Model
@@ -12,6 +15,11 @@ from bayesd.errors import BayesdError
 from bayesd.registry.compute import spawn
 
 logger = logging.getLogger(__name__)
+
+_THREAD_NAME = "refit"
+# More would only take cores and memory from the requests.
+_AT_ONCE = 2
+_slots: WeakKeyDictionary[asyncio.AbstractEventLoop, asyncio.Semaphore] = WeakKeyDictionary()
 
 
 @dataclass
@@ -35,7 +43,7 @@ class Refitter:
     def __init__(self) -> None:
         self.task: asyncio.Task[None] | None = None
         self._under_way: Refitted | None = None
-        self._stopped = False
+        self._is_waiting = self._stopped = False
 
     def follow(self, learned: list[Rows] | None) -> None:
         """Call it at each new version. None: the model was replaced, so the refit is of no use."""
@@ -44,9 +52,12 @@ class Refitter:
             self._under_way.is_abandoned |= learned is None
 
     def start_if_due(self, model: Model, adopt: Adopt) -> None:
-        if self.task is None and not self._stopped and model.wants_refit:
+        if self._is_waiting:
+            # It has not begun, so it can begin from here, with no rows to hold meanwhile.
             self._under_way = Refitted(model)
-            self.task = spawn(self._run(self._under_way, adopt))
+        elif self.task is None and not self._stopped and model.wants_refit:
+            self._under_way, self._is_waiting = Refitted(model), True
+            self.task = spawn(self._run(adopt))
 
     def stop(self) -> None:
         """Nothing is lost: the refit is still due after a restart."""
@@ -54,11 +65,35 @@ class Refitter:
         if self.task is not None:
             self.task.cancel()
 
-    async def _run(self, refitted: Refitted, adopt: Adopt) -> None:
+    async def _run(self, adopt: Adopt) -> None:
         try:
-            refitted.model = await asyncio.to_thread(refitted.model.refit, quick=True)
+            async with _slots.setdefault(asyncio.get_running_loop(), asyncio.Semaphore(_AT_ONCE)):
+                refitted, self._is_waiting = self._under_way, False
+                if refitted is None or refitted.is_abandoned or not refitted.model.wants_refit:
+                    return
+                refitted.model = await _refit_apart(refitted.model)
             await adopt(refitted)
         except BayesdError as error:
             logger.warning("A refit was dropped, and the next write will start another: %s", error)
         finally:
             self.task = self._under_way = None
+            self._is_waiting = False
+
+
+def is_any_running() -> bool:
+    return any(thread.name == _THREAD_NAME for thread in threading.enumerate())
+
+
+def _refit_apart(model: Model) -> Awaitable[Model]:
+    """In a thread of its own. In the loop's pool, requests and a stop would wait for it."""
+    done: Future[Model] = Future()
+    done.set_running_or_notify_cancel()
+
+    def refit() -> None:
+        try:
+            done.set_result(model.refit(quick=True))
+        except Exception as error:
+            done.set_exception(error)
+
+    threading.Thread(target=refit, name=_THREAD_NAME, daemon=True).start()
+    return asyncio.wrap_future(done)
