@@ -7,9 +7,10 @@ import numpy as np
 import pytest
 
 from bayesd.core.glm import model as glm
-from bayesd.registry import codec
+from bayesd.registry import codec, history, refitter
 from bayesd.registry.registry import Registry
 from bayesd.registry.snapshot import Change
+from bayesd.store.postgres import PostgresStore
 from bayesd.store.sqlite import SqliteStore
 from tests.support.models import fit, rows_of, spec_of, take
 
@@ -38,9 +39,9 @@ def gate(monkeypatch):
     opened.set()
 
 
-async def with_a_refit_under_way(directory, gate):
+async def with_a_refit_under_way(directory, gate, store=None):
     """A model that has learned 340 rows, the last 20 while its refit waits."""
-    registry = Registry(SqliteStore(directory))
+    registry = Registry(store or SqliteStore(directory))
     await registry.create("m", SPEC)
     live = await registry.get("m")
     for start, stop in ((0, 300), (300, 320), (320, 330), (330, 340)):
@@ -87,12 +88,56 @@ def test_a_refit_that_was_asked_for_is_not_undone_by_an_older_one(tmp_path, gate
     assert head is asked
 
 
+@pytest.mark.parametrize("is_undone", [False, True])
+def test_a_refit_outlives_another_replicas_checkpoint_but_not_its_rollback(
+    cluster, gate, monkeypatch, is_undone
+):
+    async def scenario(url):
+        registry, live = await with_a_refit_under_way(None, gate, PostgresStore(url))
+        replica = Registry(PostgresStore(url))
+        other = await replica.get("m")
+        other.refitter.stop()
+        monkeypatch.setattr(history, "_REPLAY_ENTRIES", 1)
+        if is_undone:
+            await other.roll_back(3)
+        for start in (340, 350):
+            await other.apply(Change(rows_of(SPEC, take(COLUMNS, range(start, start + 10)))))
+        gate.set()
+        await live.refitter.task
+        await asyncio.gather(registry.close(), replica.close())
+        return live.head
+
+    head = asyncio.run(scenario(cluster.new_database()))
+    state = head.model.state
+    assert head.version == 7
+    expected = (350, 350, 300) if is_undone else (360, 360, 320)
+    assert (head.rows, len(state.window), state.tuning.rows) == expected
+
+
+def test_a_refit_waits_for_a_slot_and_then_starts_from_the_latest_rows(tmp_path, gate, monkeypatch):
+    monkeypatch.setattr(refitter, "_AT_ONCE", 1)
+
+    async def scenario():
+        registry, _ = await with_a_refit_under_way(tmp_path, gate)
+        await registry.create("next", SPEC)
+        live = await registry.get("next")
+        for start, stop in ((0, 300), (300, 320), (320, 330), (330, 340)):
+            await live.apply(Change(rows_of(SPEC, take(COLUMNS, range(start, stop)))))
+        assert live.head.model.state.tuning.rows == 300
+        gate.set()
+        await live.refitter.task
+        await registry.close()
+        return live.head.model.state
+
+    state = asyncio.run(scenario())
+    assert (state.tuning.rows, len(state.window)) == (340, 340)
+
+
 def test_stopping_in_the_middle_loses_no_row_and_the_refit_is_still_due(tmp_path, gate):
     async def scenario():
         registry, _ = await with_a_refit_under_way(tmp_path, gate)
-        head = await reloaded(registry, tmp_path)
-        gate.set()
-        return head
+        return await reloaded(registry, tmp_path)
 
     head = asyncio.run(scenario())
+    assert refitter.is_any_running()
     assert (head.version, len(head.model.state.window), head.model.wants_refit) == (4, 340, True)

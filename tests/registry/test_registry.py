@@ -322,8 +322,42 @@ async def test_an_unreadable_model_says_why_while_others_serve_and_can_be_delete
             assert cause in detail
         assert store.logs_read <= 3
         assert (await (await registry.get("b")).apply(row())).rows == 2
+        assert registry.statistics().models_quarantined == 1
         assert (await client.delete("/v1/models/a")).status_code == 204
+        assert registry.statistics().models_quarantined == 0
         assert (await create(registry, "a")).head.rows == 0
+
+
+@in_event_loop
+async def test_upkeep_outlives_a_failure_and_trims_a_model_that_is_not_loaded(
+    tmp_path, monkeypatch
+):
+    monkeypatch.setattr(history, "_REPLAY_ENTRIES", 2)
+    async with opened(tmp_path) as (registry, _):
+        model = await create(registry, "a")
+        for number in range(7):
+            await model.apply(row(number / 7), Claim(f"key-{number}", CLAIM.progress))
+    for limit in ("RETAINED_SECONDS", "RECEIPT_SECONDS"):
+        monkeypatch.setattr(limits, limit, 0)
+    monkeypatch.setattr("bayesd.registry.registry._UPKEEP_SECONDS", 0.001)
+    async with opened(tmp_path) as (registry, store):
+        trim, trimmed = store.trim, threading.Event()
+
+        def fail_once(now):
+            store.trim = lambda now: trim(now) or trimmed.set()
+            raise RuntimeError
+
+        store.trim = fail_once
+        registry.start()
+        assert await asyncio.to_thread(trimmed.wait, 30)
+        assert await registry._database.call(lambda store: store.receipt(model.id, "key-6")) is None
+        assert registry.statistics().loads == 0
+        assert state(await registry.get("a")) == state(model)
+    async with opened(tmp_path) as (_, store):
+        assert (store.versions("checkpoints", model), store.versions("log", model)) == (
+            [4, 6],
+            [5, 6, 7],
+        )
 
 
 @in_event_loop

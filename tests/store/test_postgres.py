@@ -1,18 +1,30 @@
 import threading
+import time
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import closing
+from contextlib import closing, suppress
 
+import psutil
 import psycopg
 import pytest
 
 from bayesd.errors import CannotStart, Unavailable
+from bayesd.store import watchdog, writes
 from bayesd.store.postgres import PostgresStore
-from bayesd.store.protocol import Commit, Enlistment, ModelRecord, Waiting
+from bayesd.store.protocol import Commit, Enlistment, ModelRecord, Verdict, Versioned, Waiting
+from tests.support.server import wait_for
 
 
 def execute(url, statement):
     with psycopg.connect(url, autocommit=True) as connection:
         connection.execute(statement)
+
+
+def is_anyone_blocked(store):
+    return store._read("SELECT 1 FROM pg_locks WHERE NOT granted")
+
+
+def enlisting(*ids):
+    return Enlistment("a", [Waiting(each, "asked", b"", 1.0) for each in ids])
 
 
 @pytest.fixture
@@ -43,6 +55,87 @@ def test_a_turn_keeps_out_commits_to_its_own_model_only(url):
             assert [verdict.done for verdict in verdicts] == [False, True, True]
             assert turn.commit(Commit("a", 0, 1, 7)).done
         assert other.commit([Commit("a", 1, 2, 8)])[0].done
+
+
+def test_replicas_that_enlist_the_same_ids_in_other_orders_do_not_deadlock(url):
+    with closing(PostgresStore(url)) as store, ThreadPoolExecutor(1) as thread:
+        store.create(ModelRecord("a", "a", "{}"))
+        with store._writing() as session:
+            writes.apply(session, enlisting("x"))
+            other = thread.submit(store.commit, [enlisting("y", "x")])
+            wait_for(lambda: is_anyone_blocked(store))
+            assert writes.apply(session, enlisting("y")).done
+        assert other.result()[0].done
+
+
+def test_a_group_that_loses_a_deadlock_is_written_again(url):
+    with closing(PostgresStore(url)) as store, ThreadPoolExecutor(1) as thread:
+        store.create(ModelRecord("a", "a", "{}"))
+        with store._writing() as session:
+            session.run("SET LOCAL deadlock_timeout = '1min'")
+            writes.apply(session, enlisting("x"))
+            other = thread.submit(store.commit, [enlisting("y"), enlisting("x")])
+            wait_for(lambda: is_anyone_blocked(store))
+            writes.apply(session, enlisting("y"))
+        assert [verdict.done for verdict in other.result()] == [True, True]
+
+
+def test_an_enlistment_that_races_a_deletion_finds_the_model_gone(url):
+    with closing(PostgresStore(url)) as store, ThreadPoolExecutor(1) as thread:
+        store.create(ModelRecord("a", "a", "{}"))
+        with store._writing() as session:
+            session.run("DELETE FROM models")
+            other = thread.submit(store.commit, [enlisting("x")])
+            wait_for(lambda: is_anyone_blocked(store))
+        assert other.result() == [Verdict(False)]
+
+
+def test_a_trim_passes_over_a_model_that_is_being_written(url):
+    with closing(PostgresStore(url)) as store:
+        store.create(ModelRecord("a", "a", "{}"))
+        for at in (1, 2):
+            taken = Versioned(at, b"")
+            store.commit([Commit("a", at - 1, at, 0, checkpoint=taken, sound_checkpoint=at - 1)])
+        with closing(store.take_turn("a")):
+            assert not store.trim(2 * time.time())
+        assert store.trim(2 * time.time())
+
+
+def test_a_frozen_database_fails_calls_until_it_thaws_and_a_slow_one_does_not(
+    cluster, url, monkeypatch
+):
+    monkeypatch.setattr(watchdog, "_LOOK_SECONDS", 0.02)
+    monkeypatch.setattr(watchdog, "_SUSPECT_SECONDS", 0.02)
+    with closing(PostgresStore(f"{url}&connect_timeout=2")) as store:
+        assert store._read("SELECT 1 FROM pg_sleep(0.2)") == [(1,)]
+        pid = (cluster.folder / "data" / "postmaster.pid").read_text().split()[0]
+        frozen = [psutil.Process(int(pid)), psutil.Process(store._idle[0].info.backend_pid)]
+        try:
+            for process in frozen:
+                process.suspend()
+            for _ in range(2):
+                with pytest.raises(Unavailable):
+                    store.check()
+        finally:
+            for process in frozen:
+                process.resume()
+
+        def works():
+            with suppress(Unavailable):
+                return store.page("", "", 1) == []
+
+        wait_for(works)
+
+
+def test_a_database_is_used_only_if_it_can_hold_any_text(cluster):
+    for encoding in ("latin1", "sql_ascii"):
+        options = f"ENCODING '{encoding}' LOCALE 'C' TEMPLATE template0"
+        execute(cluster.url("postgres"), f"CREATE DATABASE {encoding} {options}")
+    with pytest.raises(CannotStart, match=r"LATIN1.*--encoding=UTF8"):
+        PostgresStore(cluster.url("latin1"))
+    with closing(PostgresStore(cluster.url("sql_ascii"))) as store:
+        record = store.create(ModelRecord("a", "a", '{"距離": 1}'))
+        assert store.find("a") == record
 
 
 def test_commits_are_synced_even_where_the_database_is_set_not_to(url):

@@ -1,5 +1,6 @@
 """What the registry relies on, in both databases."""
 
+import time
 from contextlib import ExitStack, closing
 from dataclasses import replace
 
@@ -251,13 +252,29 @@ def test_a_sweep_drops_what_is_due_and_leaves_what_must_be_learned(store):
     assert store.overdue(A.id, 200.0, 10) == [rows[1]]
 
 
-def test_receipts_outlive_checkpoints_until_they_are_old(store, monkeypatch):
-    store.commit([whole_step(A, 1)])
-    store.commit([step(A, 2, checkpoint=checkpoint(2), sound_checkpoint=1)])
-    assert store.receipt(A.id, "key") == receipt(1)
-    monkeypatch.setattr(limits, "RECEIPT_SECONDS", -60.0)
-    store.commit([step(A, 3, checkpoint=checkpoint(3), sound_checkpoint=2)])
-    assert store.receipt(A.id, "key") is None
+def test_an_idle_model_loses_its_old_past_but_keeps_two_checkpoints(store, monkeypatch):
+    monkeypatch.setattr(limits, "RECEIPT_SECONDS", 100.0)
+    monkeypatch.setattr(limits, "RETAINED_SECONDS", 1000.0)
+    store.commit([whole_step(B, 1)])
+    for version in range(1, 5):
+        taken = {"checkpoint": checkpoint(version), "sound_checkpoint": version - 1}
+        store.commit([step(A, version, receipts=[receipt(4)] * (version == 4), **taken)])
+    now, (entries, kept, _) = time.time(), contents(store, A)
+    assert not store.trim(now)
+    assert contents(store, A) == (entries, kept, receipt(4))
+    assert store.trim(now + 500)
+    assert contents(store, A) == (entries, kept, None)
+    assert [store.trim(now + 5000), store.trim(now + 5000)] == [True, False]
+    assert contents(store, A) == ([entry(4)], [checkpoint(4), checkpoint(3)], None)
+    assert contents(store, B) == ([entry(1)], [checkpoint(1)], None)
+
+
+def test_a_checkpoint_that_was_found_damaged_is_no_ground_for_a_trim(store):
+    for version, sound in ((1, 0), (2, 1), (3, 2), (4, 1)):
+        store.commit([step(A, version, checkpoint=checkpoint(version), sound_checkpoint=sound)])
+    store.trim(time.time() + 2 * limits.RETAINED_SECONDS)
+    assert log(store, A) == [entry(2), entry(3), entry(4)]
+    assert checkpoints(store, A) == [checkpoint(4), checkpoint(1)]
 
 
 def test_nothing_of_a_deleted_model_remains_or_reaches_its_successor(store):

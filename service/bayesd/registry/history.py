@@ -67,8 +67,11 @@ async def recover(
 ) -> Reached:
     """From what is `known`, by the newest checkpoint that can be read and the log after it."""
 
+    # A refit may be under way. It needs the rows that another replica's checkpoint passes over.
+    with_passed = known.head.version > 0 and known.head.model.wants_refit
+
     def read(store: Store, damaged: int | None) -> History | None:
-        return store.history(model_id, known.head.version, until, damaged)
+        return store.history(model_id, known.head.version, until, damaged, with_passed)
 
     damaged = None
     while history := await database.call(partial(read, damaged=damaged)):
@@ -93,7 +96,7 @@ def _replay(history: History, known: Reached, until: int | None) -> Reached:
             raise _DamagedCheckpoint(error.detail) from error
         backlog = Backlog(checkpoint.version)
     began, goal = time.thread_time(), history.record.version if until is None else until
-    learned: list[Rows] | None = None if checkpoint else []
+    learned = _passed_over(history, known.head.version)
     for entry in history.entries:
         change = codec.decode(entry.data, Change)
         if change.restored is not None and entry.version <= goal:
@@ -109,6 +112,21 @@ def _replay(history: History, known: Reached, until: int | None) -> Reached:
         raise Unreadable("no readable checkpoint leads on to its latest version")
     head = head if until is not None else replace(head, rows=history.record.rows)
     return Reached(head, backlog.plus(history.entries, time.thread_time() - began), learned)
+
+
+def _passed_over(history: History, version: int) -> list[Rows] | None:
+    """The rows from `version` to the checkpoint. None if any are lost, or if more happened."""
+    learned = []
+    for entry in history.passed:
+        try:
+            change = codec.decode(entry.data, Change)
+        except Unreadable:
+            return None
+        if change.rows is None or change.refit or entry.version - change.versions != version:
+            return None
+        learned.append(change.rows)
+        version = entry.version
+    return learned if history.checkpoint is None or history.checkpoint.version == version else None
 
 
 def _after(head: Snapshot, change: Change) -> Snapshot:

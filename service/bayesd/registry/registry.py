@@ -4,6 +4,7 @@ import asyncio
 import logging
 import time
 import uuid
+from collections.abc import Awaitable, Callable
 from contextlib import suppress
 from dataclasses import dataclass
 from weakref import WeakSet, WeakValueDictionary
@@ -23,6 +24,9 @@ from bayesd.store.protocol import Commit, ModelRecord, Store, Versioned
 logger = logging.getLogger(__name__)
 
 _UPKEEP_SECONDS = 0.5
+_TRIM_SECONDS = 10.0
+# Between the steps of a long trim, so that commits get the store most of the time.
+_TRIM_PAUSE_SECONDS = 0.05
 
 
 @dataclass(frozen=True)
@@ -43,15 +47,16 @@ class Registry:
         self._database = Database(store)
         self._cache = Cache()
         self._everyone: WeakSet[LiveModel] = WeakSet()
-        self._quarantined: dict[str, str] = {}
-        """Why each cannot be read, by id, so that every request does not replay its log again."""
+        self._quarantined: dict[str, tuple[str, str]] = {}
+        """By name, each one's id and fault, so that no later request replays its log again."""
         self._locks: WeakValueDictionary[str, asyncio.Lock] = WeakValueDictionary()
         self._upkeep: list[asyncio.Task[None]] = []
         self._rows_learned = self._commits = self._loads = 0
 
     def start(self) -> None:
-        """Begins the upkeep, which is one task for all models however many there are."""
-        self._upkeep = [asyncio.create_task(each) for each in (self._expire(), self._measure())]
+        """Begins the upkeep, which is a few tasks for all models however many there are."""
+        chores = (self._expire, self._trim, self._measure)
+        self._upkeep = [asyncio.create_task(_keep_doing(chore)) for chore in chores]
 
     async def create(self, name: str, spec: Spec) -> tuple[ModelRecord, bool]:
         """The model of this name, and whether it is new. An existing one is never reset."""
@@ -91,6 +96,7 @@ class Registry:
     async def describe(self, name: str) -> ModelRecord:
         record = await self._database.call(lambda store: store.find(name))
         if record is None:
+            self._quarantined.pop(name, None)
             raise _not_found(name)
         return record
 
@@ -110,6 +116,7 @@ class Registry:
             if not await self._database.call(lambda store: store.delete(name)):
                 raise _not_found(name)
             self._cache.remove(name)
+            self._quarantined.pop(name, None)
 
     async def check(self) -> None:
         """Raises unless the store can take writes."""
@@ -151,8 +158,9 @@ class Registry:
         return False
 
     async def _load(self, record: ModelRecord) -> LiveModel:
-        if record.id in self._quarantined:
-            raise _unreadable(record, self._quarantined[record.id])
+        if (known := self._quarantined.get(record.name)) and known[0] == record.id:
+            raise _unreadable(record, known[1])
+        self._quarantined.pop(record.name, None)
         try:
             blueprint = await asyncio.to_thread(blueprint_of, record.spec)
             reached = Reached(await asyncio.to_thread(Snapshot.initial, blueprint), Backlog())
@@ -160,7 +168,7 @@ class Registry:
                 reached = await recover(self._database, record.id, reached)
         except Unreadable as error:
             logger.error("Model %s cannot be read: %s", record.name, error)
-            self._quarantined[record.id] = error.detail
+            self._quarantined[record.name] = record.id, error.detail
             raise _unreadable(record, error.detail) from error
         model = LiveModel(record, blueprint, reached, self._database, self._moved)
         self._cache.add(model)
@@ -174,24 +182,35 @@ class Registry:
             self._rows_learned += own_rows
             self._commits += 1
 
-    async def _expire(self) -> None:
-        while True:
-            await asyncio.sleep(_UPKEEP_SECONDS)
-            names: list[str] = []
-            # The store has logged its own failure, and the rows will still be due next time.
-            with suppress(BayesdError):
-                names = await self._database.call(lambda store: store.sweep(time.time()))
-            for name in names:
-                try:
-                    with suppress(BayesdError):
-                        await learn_overdue(await self.get(name))
-                except Exception:
-                    logger.exception("The expired rows of model %s were not learned", name)
+    async def _expire(self) -> float:
+        for name in await self._database.call(lambda store: store.sweep(time.time())):
+            try:
+                with suppress(BayesdError):
+                    await learn_overdue(await self.get(name))
+            except Exception:
+                logger.exception("The expired rows of model %s were not learned", name)
+        return _UPKEEP_SECONDS
 
-    async def _measure(self) -> None:
-        while True:
-            more = self._cache.measure_next()
-            await asyncio.sleep(0 if more else _UPKEEP_SECONDS)
+    async def _trim(self) -> float:
+        more = await self._database.call(lambda store: store.trim(time.time()))
+        return _TRIM_PAUSE_SECONDS if more else _TRIM_SECONDS
+
+    async def _measure(self) -> float:
+        return 0 if self._cache.measure_next() else _UPKEEP_SECONDS
+
+
+async def _keep_doing(chore: Callable[[], Awaitable[float]]) -> None:
+    """Each run tells how long to wait for the next. No failure ends them."""
+    pause = _UPKEEP_SECONDS
+    while True:
+        await asyncio.sleep(pause)
+        pause = _UPKEEP_SECONDS
+        try:
+            # The store has logged its own failure, and the work will still be due next time.
+            with suppress(BayesdError):
+                pause = await chore()
+        except Exception:
+            logger.exception("Upkeep failed, and will be tried again")
 
 
 def _spec_of(record: ModelRecord) -> Spec:

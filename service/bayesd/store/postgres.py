@@ -1,7 +1,6 @@
 """The shared store: any number of processes on one PostgreSQL database."""
 
 import logging
-import select
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager, suppress
 from typing import Any
@@ -12,13 +11,12 @@ from psycopg.pq import TransactionStatus
 
 from bayesd.errors import CannotStart, DiskFull, Unavailable
 from bayesd.store import writes
-from bayesd.store.protocol import Commit, Turn, Verdict
+from bayesd.store.protocol import Commit, Turn, Verdict, Write
 from bayesd.store.session import migrations_after
 from bayesd.store.sql import SqlStore
+from bayesd.store.watchdog import Connection, Watchdog, is_readable
 
 logger = logging.getLogger(__name__)
-
-Connection = psycopg.Connection[tuple[Any, ...]]
 
 # Without these, a database whose machine is lost would hold a request for a quarter of an hour.
 _DEFAULTS: dict[str, Any] = {
@@ -39,9 +37,14 @@ _DURABLY = (
 )
 
 
+class _Deadlocked(Unavailable):
+    """Two replicas met the same ids in other orders. This one was undone, so the other goes on."""
+
+
 class _Session:
     among = "= ANY(?)"
     unless_locked = "FOR NO KEY UPDATE SKIP LOCKED"
+    kept = "FOR KEY SHARE"
 
     def __init__(self, connection: Connection) -> None:
         self._connection = connection
@@ -83,26 +86,36 @@ class PostgresStore(SqlStore):
                 "--database is not a PostgreSQL URL. Write it like "
                 "postgresql://user:password@host:5432/name."
             ) from None
-        self._address = make_conninfo("", **_DEFAULTS | given)
+        self._address = make_conninfo("", **_DEFAULTS | given | {"client_encoding": "UTF8"})
         self._idle: list[Connection] = []
         self._is_down = False
         try:
             with self._connect() as connection:
                 self.location = f"{connection.info.host}, database {connection.info.dbname}"
+                _check_encoding(connection)
                 self._migrate(_Session(connection))
         except psycopg.Error as error:
             raise CannotStart(
                 f"The database cannot be used: {_first_line(error)}. Check --database, and that it "
                 "names an empty database, or bayesd's own, where this user may create tables."
             ) from None
+        self._watchdog = Watchdog(self._connect)
 
     def close(self) -> None:
+        self._watchdog.stop()
         while self._idle:
             self._idle.pop().close()
 
     def check(self) -> None:
         if self._read("SHOW transaction_read_only") != [("off",)]:
             raise Unavailable("The database is read-only. Point --database at the primary.")
+
+    def commit(self, group: Sequence[Write], /) -> list[Verdict]:
+        while True:
+            try:
+                return super().commit(group)
+            except _Deadlocked:
+                continue
 
     def take_turn(self, model_id: str) -> Turn:
         with ExitStack() as opened:
@@ -141,20 +154,29 @@ class PostgresStore(SqlStore):
         """Rolls back what its user did not commit."""
         try:
             connection = self._borrow()
+            self._watchdog.watch(connection)
             try:
                 yield _Session(connection)
             finally:
                 self._give_back(connection)
+        except psycopg.errors.DeadlockDetected as error:
+            raise _Deadlocked("Another request held the same rows. Retry.") from error
         except psycopg.Error as error:
             if not self._is_down:
                 logger.error("The database failed: %s", _first_line(error))
             self._is_down = True
+            # Or each call in the queue would wait as long again.
+            if isinstance(error, psycopg.errors.ConnectionTimeout):
+                self._watchdog.is_silent = True
             raise _explain(error) from error
         self._is_down = False
 
     def _borrow(self) -> Connection:
+        if self._watchdog.is_silent:
+            raise psycopg.OperationalError("it is silent")
         with suppress(IndexError):
-            while _has_hung_up(connection := self._idle.pop()):
+            # An idle connection has nothing to read, unless the server has said goodbye.
+            while is_readable(connection := self._idle.pop()):
                 connection.close()
             return connection
         return self._connect()
@@ -162,6 +184,7 @@ class PostgresStore(SqlStore):
     def _give_back(self, connection: Connection) -> None:
         with suppress(psycopg.Error):
             connection.rollback()
+        self._watchdog.release(connection)
         if connection.info.transaction_status == TransactionStatus.IDLE:
             self._idle.append(connection)
         else:
@@ -177,20 +200,26 @@ class _Turn:
         self._session, self._opened = session, opened
 
     def commit(self, commit: Commit) -> Verdict:
-        with self._opened:
-            verdict = writes.apply(self._session, commit)
-            self._session.run("COMMIT")
+        try:
+            with self._opened:
+                verdict = writes.apply(self._session, commit)
+                self._session.run("COMMIT")
+        except _Deadlocked:
+            return Verdict(False)
         return verdict
 
     def close(self) -> None:
         self._opened.close()
 
 
-def _has_hung_up(connection: Connection) -> bool:
-    """An idle connection has nothing to read, unless the server has said goodbye."""
-    poll = select.poll()
-    poll.register(connection.fileno(), select.POLLIN)
-    return bool(poll.poll(0))
+def _check_encoding(connection: Connection) -> None:
+    # SQL_ASCII stores whatever bytes it is sent.
+    encoding = connection.info.parameter_status("server_encoding")
+    if encoding not in ("UTF8", "SQL_ASCII"):
+        raise CannotStart(
+            f"The database's encoding is {encoding}, which cannot hold every name and id. Point "
+            "--database at one made by: createdb --encoding=UTF8 --template=template0 NAME"
+        )
 
 
 def _first_line(error: psycopg.Error) -> str:

@@ -29,6 +29,8 @@ class History:
     record: ModelRecord
     checkpoint: Versioned | None
     entries: list[Versioned]
+    passed: Sequence[Versioned] = ()
+    """If asked for: what is retained of the log between the known version and the checkpoint."""
 
 
 @dataclass(frozen=True)
@@ -139,7 +141,12 @@ class Store(Protocol):
         """Whether there was such a model."""
 
     def history(
-        self, model_id: str, known: int = 0, until: int | None = None, damaged: int | None = None
+        self,
+        model_id: str,
+        known: int = 0,
+        until: int | None = None,
+        damaged: int | None = None,
+        with_passed: bool = False,
     ) -> History | None:
         """What leads from version `known` to the latest, or to the entry that reaches `until`.
 
@@ -160,6 +167,9 @@ class Store(Protocol):
 
     def sweep(self, now: float) -> list[str]:
         """Drops some rows that are due and have nothing to teach. Names models with others due."""
+
+    def trim(self, now: float) -> bool:
+        """Drops some history and receipts that are too old. Whether there may be more."""
 
     def overdue(self, model_id: str, now: float, limit: int) -> list[Waiting]:
         """Rows that have expired and are to be learned, the oldest first."""

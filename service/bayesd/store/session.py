@@ -14,6 +14,8 @@ class Session(Protocol):
     """Follows a column, to test it against a parameter made by `listed`."""
     unless_locked: str
     """Follows a SELECT, to lock its rows and leave out those that another process holds."""
+    kept: str
+    """Follows a SELECT, to keep its rows from being deleted. They may still be updated."""
 
     def listed(self, values: Sequence[str]) -> object: ...
 

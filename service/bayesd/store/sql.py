@@ -6,7 +6,7 @@ from contextlib import AbstractContextManager
 from dataclasses import astuple, replace
 from typing import Any
 
-from bayesd.store import writes
+from bayesd.store import retention, writes
 from bayesd.store.protocol import (
     Commit,
     History,
@@ -75,7 +75,12 @@ class SqlStore(ABC):
             return bool(session.run("DELETE FROM models WHERE name = ? RETURNING id", name))
 
     def history(
-        self, model_id: str, known: int = 0, until: int | None = None, damaged: int | None = None
+        self,
+        model_id: str,
+        known: int = 0,
+        until: int | None = None,
+        damaged: int | None = None,
+        with_passed: bool = False,
     ) -> History | None:
         between = "WHERE model = ? AND version > ? AND version <= ? ORDER BY version"
         with self._reading(snapshot=True) as session:
@@ -91,8 +96,11 @@ class SqlStore(ABC):
             if start < last < record.version:
                 query = "SELECT min(version) FROM log WHERE model = ? AND version >= ?"
                 last = session.run(query, model_id, last)[0][0] or last
-            log = session.run(f"SELECT version, data FROM log {between}", model_id, start, last)
-        return History(record, checkpoint, [Versioned(*row) for row in log])
+            query = f"SELECT version, data FROM log {between}"
+            rows = session.run(query, model_id, known if with_passed else start, last)
+        log = [Versioned(*row) for row in rows]
+        passed = sum(entry.version <= start for entry in log)
+        return History(record, checkpoint, log[passed:], tuple(log[:passed]))
 
     def receipt(self, model_id: str, key: str) -> Receipt | None:
         query = "SELECT key, version, rows, progress FROM receipts WHERE model = ? AND key = ?"
@@ -127,6 +135,13 @@ class SqlStore(ABC):
         return [
             name for (name,) in self._read(f"SELECT name FROM models WHERE id IN ({models})", now)
         ]
+
+    def trim(self, now: float) -> bool:
+        with self._reading() as session:
+            if not retention.is_due(session, now):
+                return False
+        with self._writing() as session:
+            return retention.trim_by_age(session, now)
 
     def overdue(self, model_id: str, now: float, limit: int) -> list[Waiting]:
         query = (

@@ -37,6 +37,7 @@ class _Session:
 
     among: str = "IN (SELECT value FROM json_each(?))"
     unless_locked: str = ""
+    kept: str = ""
 
     def listed(self, values: Sequence[str]) -> object:
         return json.dumps(list(values))

@@ -3,8 +3,8 @@
 import time
 from collections.abc import Sequence
 
-from bayesd import limits
-from bayesd.store.protocol import Commit, Enlistment, Verdict, Versioned, Waiting, Write
+from bayesd.store import retention
+from bayesd.store.protocol import Commit, Enlistment, Verdict, Waiting, Write
 from bayesd.store.session import Session
 
 WAITING = "SELECT id, request, data, expires, has_default, settled, lapsed FROM waiting"
@@ -50,8 +50,7 @@ def _commit(session: Session, commit: Commit) -> Verdict:
             ((model, s.id, now, s.version, s.lapsed, s.keep_until) for s in commit.settlements),
         )
     if commit.checkpoint:
-        _add_checkpoint(session, model, commit.checkpoint, commit.sound_checkpoint, now)
-        _trim(session, model, commit.sound_checkpoint, now)
+        retention.add_checkpoint(session, model, commit.checkpoint, commit.sound_checkpoint, now)
     return Verdict(True)
 
 
@@ -71,38 +70,10 @@ def _undo(session: Session, model: str, version: int) -> None:
     )
 
 
-def _add_checkpoint(
-    session: Session, model: str, checkpoint: Versioned, sound: int, now: float
-) -> None:
-    since = "WHERE model = ? AND version > ?"
-    # Any that is newer than the sound one has been found damaged.
-    session.run(f"DELETE FROM checkpoints {since}", model, sound)
-    [(logged,)] = session.run(f"SELECT sum(length(data)) FROM log {since}", model, sound)
-    session.run(
-        "INSERT INTO checkpoints (model, version, span, written, data) VALUES (?, ?, ?, ?, ?)",
-        *(model, checkpoint.version, len(checkpoint.data) + (logged or 0), now, checkpoint.data),
-    )
-
-
-def _trim(session: Session, model: str, sound: int, now: float) -> None:
-    """Drops what lies before the newest checkpoint whose past is too large or too old to keep."""
-    session.run(
-        "DELETE FROM receipts WHERE model = ? AND written < ?", model, now - limits.RECEIPT_SECONDS
-    )
-    query = "SELECT version, span, written FROM checkpoints WHERE model = ? ORDER BY version DESC"
-    size = 0
-    for version, span, written in session.run(query, model):
-        size += span
-        is_beyond = size > limits.RETAINED_BYTES or written < now - limits.RETAINED_SECONDS
-        if is_beyond and version <= sound:
-            session.run("DELETE FROM checkpoints WHERE model = ? AND version < ?", model, version)
-            session.run("DELETE FROM log WHERE model = ? AND version <= ?", model, version)
-            return
-
-
 def _enlist(session: Session, enlistment: Enlistment) -> Verdict:
-    model, rows = enlistment.model_id, enlistment.rows
-    if not session.run("SELECT 1 FROM models WHERE id = ?", model):
+    # In one order everywhere, or two replicas could each wait for an id that the other has taken.
+    model, rows = enlistment.model_id, sorted(enlistment.rows, key=lambda row: row.id)
+    if not session.run(f"SELECT 1 FROM models WHERE id = ? {session.kept}", model):
         return Verdict(False)
     # Inserting first settles a race: the loser waits for the winner, and then reads its row.
     session.run("SAVEPOINT enlistment")
