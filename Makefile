@@ -4,10 +4,13 @@ BIN := $(VENV)/bin
 INSTALLED := $(VENV)/.installed
 INSTALLED_DEV := $(VENV)/.installed-dev
 
-.PHONY: serve test lint openapi bench pins
+.PHONY: serve demo test lint openapi bench pins
 
 serve: $(INSTALLED)
 	$(BIN)/bayesd serve $(ARGS)
+
+demo: $(INSTALLED)
+	$(BIN)/bayesd demo $(ARGS)
 
 test: $(INSTALLED_DEV)
 	$(BIN)/pytest --numprocesses auto --maxprocesses 4 --dist worksteal $(ARGS)

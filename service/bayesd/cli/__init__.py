@@ -6,7 +6,7 @@ from typing import Annotated
 import typer
 
 from bayesd import __version__
-from bayesd.cli import commands, serve
+from bayesd.cli import commands, demo, serve
 
 app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False)
 
@@ -32,6 +32,7 @@ def bayesd(
 
 commands.add_commands(app)
 serve.add_commands(app)
+demo.add_commands(app)
 
 
 @app.command()
