@@ -7,7 +7,7 @@ from fastapi import FastAPI
 from fastapi.staticfiles import StaticFiles
 
 from bayesd import __version__
-from bayesd.api import openapi, problems
+from bayesd.api import dashboard, openapi, problems
 from bayesd.api.body import Deadlines
 from bayesd.api.metrics import Metrics
 from bayesd.api.routes import choosing, keeping, learning, models, operations, predicting, questions
@@ -29,6 +29,7 @@ def create_app() -> FastAPI:
     problems.install(app)
     for routes in (models, learning, predicting, questions, choosing, keeping, operations):
         app.include_router(routes.router)
+    app.mount("/static/dashboard", dashboard.Files())
     app.mount("/static", StaticFiles(directory=Path(__file__).parent / "static"))
     app.openapi = cache(partial(openapi.describe, app))  # type: ignore[method-assign]
     return app

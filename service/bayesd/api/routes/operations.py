@@ -1,10 +1,10 @@
-"""Health, readiness, metrics and the interactive docs."""
+"""Health, readiness, metrics, the interactive docs and the dashboard."""
 
 from fastapi import APIRouter, Request, Response
 from fastapi.openapi.docs import get_swagger_ui_html
-from fastapi.responses import PlainTextResponse, RedirectResponse
+from fastapi.responses import PlainTextResponse
 
-from bayesd.api import answers
+from bayesd.api import answers, dashboard
 from bayesd.api.dependencies import Models
 from bayesd.api.metrics import MEDIA_TYPE
 from bayesd.api.openapi import problems
@@ -50,6 +50,7 @@ async def docs() -> Response:
     )
 
 
+@router.head("/", include_in_schema=False)
 @router.get("/", include_in_schema=False)
 async def home() -> Response:
-    return RedirectResponse("docs")
+    return dashboard.page()

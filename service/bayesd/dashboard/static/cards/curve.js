@@ -1,0 +1,230 @@
+// The prediction along one input: its bands, functions drawn from the posterior, and recent rows.
+
+import { around } from "../charts/axes.js";
+import { Chart, lanes } from "../charts/chart.js";
+import { band, dots, line } from "../charts/marks.js";
+import { Choice } from "../controls.js";
+import * as format from "../format.js";
+import { aboutHeld, axisOf, heldRow } from "../inputs.js";
+import { evenly, extent } from "../maths.js";
+import { Card, Nothing, aboutUnscored, needInputs } from "./card.js";
+
+const DRAWS = 6;
+const LEVELS = 12;
+const MOST_PROBABILITIES = 6000;
+const UNKNOWN = { lower: null, upper: null };
+
+export class CurveCard extends Card {
+  holdsInputs = true;
+  #along = new Choice("Along", this.redraw);
+  #class = new Choice("Class", this.redraw);
+  #chart = new Chart();
+
+  constructor(page) {
+    super(page, "Prediction");
+    this.lay([this.#class, this.#along], this.#chart.element);
+  }
+
+  async draw(state) {
+    needInputs(state);
+    const { traits, posterior } = state;
+    const inputs = state.inputs.filter((each) => each.range || each.levels?.length);
+    const usual = inputs.find((each) => each.range) ?? inputs[0];
+    const name = this.#along.offer(
+      inputs.map((each) => each.name),
+      usual?.name,
+    );
+    const input = inputs.find((each) => each.name === name);
+    const values = valuesOf(input, posterior.classes?.length ?? 1);
+    const held = heldRow(state);
+    const x = values.map((value) => (input ? { ...held, [name]: value } : held));
+    const [{ predictions }, draws] = await Promise.all([
+      this.page.api.predict({ x }),
+      input?.range ? this.#sample(x) : [],
+    ]);
+    const outcome = outcomeOf(traits, this.#class.offer(posterior.classes ?? []));
+    const points = predictions.map((prediction, i) => ({
+      value: values[i],
+      mean: outcome.of(prediction.mean),
+      inner: outcome.of(prediction.mean_interval) ?? UNKNOWN,
+      outer: prediction.interval ?? UNKNOWN,
+    }));
+    if (!points.some((point) => Number.isFinite(point.mean))) {
+      throw new Nothing(predictions[0].warnings.at(-1)?.detail ?? "The model cannot predict yet.");
+    }
+    // A count over an unknown exposure cannot be set beside a band for an exposure of one.
+    const latest = traits.sizesVary ? [] : state.diagnostics.latest;
+    const rows = latest.map((row) => [input ? row.x[name] : null, outcome.observed(row.y)]);
+    const levelled = inputs.filter((each) => each !== input && each.levels && each.type !== "text");
+    // Loosely, since a boolean comes back as 0 or 1.
+    const isAlike = latest.map((row) => levelled.every(({ name }) => row.x[name] == held[name]));
+    const scene = {
+      input,
+      outcome,
+      points,
+      rows,
+      isAlike,
+      draws: draws.map((draw) => draw.map(outcome.of)),
+    };
+    this.#chart.draw(input?.range ? alongNumbers(scene) : alongLevels(scene));
+    return [
+      aboutHeld(state, input),
+      isAlike.includes(false) && "Faint rows have other levels.",
+      inputs.some((each) => each !== input && each.range) &&
+        rows.length &&
+        "The rows’ other numbers vary.",
+      !traits.sizesVary && aboutUnscored(state),
+      traits.size && `For an ${traits.size} of 1.`,
+      input?.levels?.length > LEVELS && `The ${LEVELS} commonest recent values.`,
+    ];
+  }
+
+  async #sample(x) {
+    try {
+      return (await this.page.api.sample({ n: DRAWS, x })).draws;
+    } catch (error) {
+      // A posterior may be too wide to draw from, and still have a mean to show.
+      if (error.isFinal) return [];
+      throw error;
+    }
+  }
+}
+
+function valuesOf(input, classes) {
+  if (!input) return [null];
+  if (!input.range) {
+    const order = (a, b) => String(a).localeCompare(String(b), "en", { numeric: true });
+    return input.levels.slice(0, LEVELS).sort(order);
+  }
+  const wanted = input.type === "timestamp" ? 240 : 100;
+  return evenly(...input.range, Math.min(wanted, Math.floor(MOST_PROBABILITIES / classes)));
+}
+
+/** What is plotted: the target itself, or the probability of one class. */
+function outcomeOf({ outcome, target, labels }, chosen) {
+  if (outcome === "quantity") return { label: target, of: (value) => value, observed: (y) => y };
+  const name = outcome === "binary" ? labels[1] : chosen;
+  return {
+    label: `P(${target} = ${name})`,
+    isShare: true,
+    of: (value) => (outcome === "binary" ? value : value?.[name]),
+    observed: (y) => Number(String(y) === name),
+  };
+}
+
+/** All the rows, and as much of the bands as does not flatten them. */
+function outcomeAxis({ outcome: { label, isShare }, points, rows }) {
+  if (isShare) return { label, isShare, domain: [-0.04, 1.04] };
+  const seen = rows.map(([, y]) => y);
+  const ends = points.flatMap(({ mean, outer }) => [mean, outer.lower, outer.upper]);
+  const [low, high] = extent([...seen, Math.min(...points.map((point) => point.mean ?? Infinity))]);
+  const reach = (seen.length && 1.5 * (high - low)) || Infinity;
+  const shown = ends
+    .filter(Number.isFinite)
+    .map((end) => Math.max(low - reach, Math.min(high + reach, end)));
+  return { label, domain: around([...seen, ...shown]) };
+}
+
+function reading({ input, outcome }, { value, mean, inner, outer }) {
+  const show = outcome.isShare ? format.percent : format.within(inner.lower, inner.upper);
+  return [
+    input && `${input.name} = ${format.cell(input, value)}`,
+    `Mean ${show(mean)} (${format.span(inner, show)})`,
+    !outcome.isShare && `Next row ${format.span(outer)}`,
+  ]
+    .filter(Boolean)
+    .join("\n");
+}
+
+function rowDots(rows, isAlike) {
+  const alike = rows.filter((_, i) => isAlike[i]);
+  return [
+    dots(
+      "dots rows unlike",
+      rows.filter((_, i) => !isAlike[i]),
+    ),
+    dots(alike.length > 150 ? "dots rows many" : "dots rows", alike),
+  ];
+}
+
+function alongNumbers(scene) {
+  const { input, outcome, points, rows, draws } = scene;
+  const spans = (which) =>
+    points.map((point) => [point.value, point[which].lower, point[which].upper]);
+  return {
+    height: 330,
+    x: axisOf(input),
+    y: outcomeAxis(scene),
+    marks: [
+      band("band", spans("outer")),
+      band("band inner", spans("inner")),
+      rowDots(rows, scene.isAlike),
+      draws.map((draw) =>
+        line(
+          "draw",
+          draw.map((y, i) => [points[i].value, y]),
+        ),
+      ),
+      line(
+        "curve",
+        points.map(({ value, mean }) => [value, mean]),
+      ),
+      dots(
+        "dots newest",
+        rows.slice(-1).map((row) => [...row, 5]),
+      ),
+    ],
+    legend: [
+      ["curve", "Mean"],
+      ["band inner", "95% for the mean"],
+      !outcome.isShare && ["band", "95% for the next row"],
+      draws.length && ["draw", "Draws"],
+      rows.length && ["dots rows", "Recent rows"],
+      rows.length && ["dots newest", "Newest"],
+    ],
+    readings: points.map((point) => ({
+      x: point.value,
+      y: point.mean,
+      text: reading(scene, point),
+    })),
+  };
+}
+
+function alongLevels(scene) {
+  const { input, outcome, points } = scene;
+  const laneOf = new Map(points.map((point, lane) => [point.value, lane]));
+  const scatter = (i) => 0.5 * (((i * 0.618) % 1) - 0.5);
+  const rows = scene.rows.map(([level, y], i) => [y, laneOf.get(level) + scatter(i)]);
+  const bars = (look, which) =>
+    points.map(({ [which]: { lower, upper } }, lane) =>
+      line(look, [
+        [lower, lane],
+        [upper, lane],
+      ]),
+    );
+  const names = points.map(({ value }) => (input ? format.cell(input, value) : "all"));
+  return {
+    ...lanes(input?.name ?? "Rows", names),
+    x: outcomeAxis(scene),
+    marks: [
+      rowDots(rows, scene.isAlike),
+      bars("bar", "outer"),
+      bars("bar inner", "inner"),
+      dots(
+        "dots",
+        points.map(({ mean }, lane) => [mean, lane, 6]),
+      ),
+    ],
+    legend: [
+      ["dots", "Mean"],
+      ["bar inner", "95% for the mean"],
+      !outcome.isShare && ["bar", "95% for the next row"],
+      rows.length && ["dots rows", "Recent rows"],
+    ],
+    readings: points.map((point, lane) => ({
+      x: point.mean,
+      y: lane,
+      text: reading(scene, point),
+    })),
+  };
+}

@@ -1,0 +1,66 @@
+// Where an axis has its ticks, and what they say.
+
+import { number, time } from "../format.js";
+import { extent } from "../maths.js";
+
+const [MINUTE, HOUR, DAY] = [60, 3600, 86_400];
+const MONTH = 30.44 * DAY;
+const CLOCK_STEPS = [
+  ...[1, 5, 15, 30].flatMap((n) => [n, n * MINUTE]),
+  ...[1, 3, 6, 12].map((n) => n * HOUR),
+  ...[1, 2, 4, 7, 14].map((n) => n * DAY),
+].sort((a, b) => a - b);
+
+/** A domain that shows all the finite values, with a little room. */
+export function around(values, room = 0.06) {
+  const [low, high] = extent(values) ?? [0, 1];
+  const isFlat = high - low <= 1e-12 * Math.abs(high);
+  const margin = isFlat ? Math.abs(high) / 10 || 1 : room * (high - low);
+  return [low - margin, high + margin];
+}
+
+function roundStep(least) {
+  const power = 10 ** Math.floor(Math.log10(least));
+  return power * [1, 2, 5, 10].find((factor) => factor * power >= least * 0.999);
+}
+
+function multiples(step, [low, high]) {
+  const first = Math.ceil(low / step - 1e-9);
+  const length = Math.floor(high / step + 1e-9) - first + 1;
+  return Array.from({ length: Math.min(length, 50) }, (_, i) => (first + i) * step);
+}
+
+/** At most about `most` of `{value, text}`. */
+export function ticks({ domain, isTime, isShare, isWhole, names }, most) {
+  if (names) return names.map((text, value) => ({ value, text }));
+  const least = (domain[1] - domain[0]) / most;
+  if (isTime) return timeTicks(domain, least * 1.2);
+  const step = Math.max(roundStep(least), isWhole ? 1 : 0);
+  const size = Math.max(...domain.map(Math.abs));
+  const digits = Math.min(Math.max(Math.ceil(Math.log10(size / step)) + 1, 1), 16);
+  const text = (value) => (isShare ? `${number(100 * value, digits)}%` : number(value, digits));
+  return multiples(step, domain).map((value) => ({ value, text: text(value) }));
+}
+
+function timeTicks(domain, least) {
+  const step = CLOCK_STEPS.find((each) => each >= least);
+  if (step) {
+    return multiples(step, domain).map((value) => {
+      const clock = time(value).slice(11, step < MINUTE ? 19 : 16);
+      return { value, text: value % DAY ? clock : dated(value, { day: "numeric" }) };
+    });
+  }
+  const months =
+    [1, 2, 3, 6].find((n) => n * MONTH >= least) ?? 12 * Math.ceil(roundStep(least / MONTH / 12));
+  return multiples(months, [domain[0] / MONTH - 1, domain[1] / MONTH + 1])
+    .map((month) => Date.UTC(1970, month) / 1000)
+    .filter((value) => value >= domain[0] && value <= domain[1])
+    .map((value) => ({ value, text: dated(value, { year: "numeric" }) }));
+}
+
+const dated = (seconds, parts) =>
+  new Date(seconds * 1000).toLocaleDateString("en-GB", {
+    month: "short",
+    timeZone: "UTC",
+    ...parts,
+  });

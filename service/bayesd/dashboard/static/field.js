@@ -1,0 +1,74 @@
+// One input of the prediction form. It follows the typical value until the user edits it.
+
+import { html, refill } from "./dom.js";
+import { time } from "./format.js";
+
+const DECIMAL = /^[+-]?(\d+\.?\d*|\.\d+)(e[+-]?\d+)?$/i;
+const MOST_SUGGESTIONS = 50;
+
+let made = 0;
+
+export class Field {
+  isEdited = false;
+  /** What it shows while it is not edited. Undefined until there are rows to tell. */
+  typical;
+  #type;
+  #box;
+  #suggestions = html("datalist", { id: `suggestions-${made++}` });
+
+  constructor({ name, type, optional }) {
+    this.name = name;
+    this.#type = type;
+    const input = () => (this.isEdited = true);
+    const option = (text) => html("option", {}, text);
+    this.#box =
+      type === "boolean"
+        ? html("select", { input }, [...(optional ? [""] : []), "false", "true"].map(option))
+        : html("input", {
+            input,
+            list: type === "category" && this.#suggestions.id,
+            placeholder: optional ? "missing" : type === "timestamp" && "2026-03-01T12:00:00Z",
+            autocomplete: "off",
+            autocapitalize: "off",
+            spellcheck: "false",
+          });
+    this.#box.setAttribute("aria-label", name);
+    const isLong = type === "timestamp" || type === "text";
+    this.element = html(
+      "label",
+      { class: isLong && "long" },
+      html("span", {}, name),
+      this.#box,
+      this.#suggestions,
+    );
+  }
+
+  /** Text that is not a number goes as it is, for the server to say what is wrong with it. */
+  get value() {
+    const text = this.#box.value;
+    if (!text.trim()) return null;
+    if (this.#type === "boolean") return text === "true";
+    const isNumber =
+      this.#type === "number" && DECIMAL.test(text.trim()) && Number.isFinite(Number(text));
+    return isNumber ? Number(text) : text;
+  }
+
+  suggest({ typical, levels = [] }) {
+    if (document.activeElement === this.#box) return;
+    const known = levels.filter((level) => typeof level === "string").slice(0, MOST_SUGGESTIONS);
+    if (this.#type === "category")
+      refill(
+        this.#suggestions,
+        known.sort().map((value) => html("option", { value })),
+      );
+    if (this.isEdited) return;
+    this.typical = typical;
+    this.#box.value = this.#written(typical);
+  }
+
+  #written(value) {
+    if (value === null || value === undefined) return "";
+    if (this.#type === "boolean") return String(Boolean(value));
+    return this.#type === "timestamp" ? time(value) : String(value);
+  }
+}

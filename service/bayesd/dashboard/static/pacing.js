@@ -1,0 +1,39 @@
+// When work is done: never twice at once, never in a hidden tab, and seldom if it is slow.
+
+const PERIOD_MS = 1000;
+const REST_PER_WORK = 3;
+
+/** Calls that come while `task` runs are answered together, by one more run. */
+export function oneAtATime(task) {
+  let running = null;
+  let waiting = null;
+  const run = () => {
+    if (running) return (waiting ??= running.then(again, again));
+    running = task().finally(() => (running = null));
+    return running;
+  };
+  const again = () => {
+    waiting = null;
+    return run();
+  };
+  return run;
+}
+
+/** Repeats `task` while the page is visible. Gives a function that runs it without the wait. */
+export function poll(task) {
+  let timer;
+  const now = oneAtATime(async () => {
+    clearTimeout(timer);
+    if (document.hidden) return;
+    const started = performance.now();
+    try {
+      await task();
+    } finally {
+      const rest = REST_PER_WORK * (performance.now() - started);
+      timer = setTimeout(now, Math.max(PERIOD_MS, rest));
+    }
+  });
+  document.addEventListener("visibilitychange", now);
+  now();
+  return now;
+}

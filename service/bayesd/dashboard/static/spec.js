@@ -1,0 +1,43 @@
+// What a spec means for the page. No other module asks for a model's kind, but for densities.
+
+const OUTCOMES = {
+  logistic: "binary",
+  softmax: "classes",
+  dirichlet_multinomial: "classes",
+};
+const SIZES = { poisson: "exposure", gamma_poisson: "exposure", beta_binomial: "trials" };
+const REGRESSIONS = ["linear", "logistic", "softmax", "poisson"];
+
+export function traitsOf(spec) {
+  const likelihood = spec.likelihood ?? spec.kind;
+  const family = REGRESSIONS.includes(spec.kind) ? "weights" : spec.kind === "gp" ? "gp" : "groups";
+  const isClock = (input) =>
+    input.type === "timestamp" &&
+    (family === "groups" || (family === "weights" && !input.trend && !input.cycles.length));
+  return {
+    kind: spec.kind,
+    family,
+    target: spec.target.name,
+    /** "quantity", "binary" or "classes". */
+    outcome: OUTCOMES[likelihood] ?? "quantity",
+    /** Of a binary outcome: the negative class, then the positive. */
+    labels: (spec.classes ?? [0, 1]).map(String),
+    /** The field of a question that says how large a row is, if any. */
+    size: SIZES[likelihood],
+    sizesVary: Boolean(spec.exposure),
+    /** Less a timestamp that only tells the age of rows. */
+    inputs: spec.inputs.filter((input) => !(isClock(input) && input.name === spec.forget?.time)),
+  };
+}
+
+export const isContinuous = (input) => input.type === "number" || input.type === "timestamp";
+
+/** Whichever the kind, a prediction's probabilities as `[class, probability]`. */
+export function probabilities(traits, { mean }) {
+  if (traits.outcome === "classes") return Object.entries(mean ?? {});
+  const [negative, positive] = traits.labels;
+  return [
+    [negative, mean === null ? null : 1 - mean],
+    [positive, mean],
+  ];
+}

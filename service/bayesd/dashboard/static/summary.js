@@ -1,0 +1,45 @@
+// The head of a model's page: its recent scores, and what the server advises.
+
+import { html, notice } from "./dom.js";
+import { number, percent } from "./format.js";
+
+const tile = (name, value, note) =>
+  html(
+    "div",
+    {},
+    html("dt", {}, name),
+    html("dd", {}, html("b", {}, value), html("small", {}, note)),
+  );
+
+export function tiles({ traits, diagnostics: { rows, recent } }) {
+  const { running_mean: mean, class_rates: rates } = recent.baselines;
+  const scores =
+    traits.outcome === "quantity"
+      ? [
+          tile("Mean error", number(recent.mae), `running mean: ${number(mean?.mae)}`),
+          tile("Coverage", percent(recent.coverage["0.9"]), "of 90% intervals"),
+        ]
+      : [
+          tile("Accuracy", percent(recent.accuracy), `class rates: ${percent(rates?.accuracy)}`),
+          tile("Mean error", number(recent.mae), `class rates: ${number(rates?.mae)}`),
+        ];
+  return [
+    tile(
+      "Rows",
+      rows.toLocaleString("en-US"),
+      recent.scored ? `scores are of the last ${number(recent.scored)}` : "none scored yet",
+    ),
+    scores,
+    tile("Log score", number(recent.log_score), "higher is better"),
+  ];
+}
+
+export function advice({ diagnostics, posterior }) {
+  if (!diagnostics.rows) {
+    return notice({ detail: "No rows yet. Send some to observe, and this page will follow." });
+  }
+  const said = [...posterior.warnings, ...diagnostics.advice];
+  if (!said.length)
+    return notice({ detail: "No advice: nothing in the recent rows looks off." }, "good");
+  return said.map((each) => notice(each, each.code === "not_enough_rows" ? "" : "warning"));
+}

@@ -1,0 +1,71 @@
+"""The system's Chromium, and the dashboard's charts read back as numbers."""
+
+import re
+import shutil
+from contextlib import contextmanager
+
+import numpy as np
+from playwright.sync_api import sync_playwright
+
+from tests.support.shared import lacking
+
+_QUIET = [
+    "--disable-background-networking",
+    "--disable-component-update",
+    "--disable-gpu",
+    "--disable-quic",
+    "--disable-sync",
+    "--no-first-run",
+]
+
+
+@contextmanager
+def chromium():
+    path = shutil.which("chromium") or shutil.which("chromium-browser")
+    if path is None:
+        lacking("needs chromium on the PATH")
+    with sync_playwright() as playwright:
+        browser = playwright.chromium.launch(executable_path=path, args=_QUIET)
+        yield browser
+        browser.close()
+
+
+class Plot:
+    """Reads a card's chart as a person does: by where its marks lie between the labelled ticks."""
+
+    def __init__(self, card):
+        self._card = card
+        card.locator(".marks").wait_for()
+
+    def _attributes(self, selector, *names):
+        return self._card.locator(selector).evaluate_all(
+            "(all, names) => all.map(e => names.map(n => e.getAttribute(n) ?? e.textContent))",
+            names,
+        )
+
+    def _values(self, axis, pixels):
+        """An axis of names gives their positions."""
+        at = [float(pixel) for (pixel,) in self._attributes(f".{axis}.ticks line", f"{axis}1")]
+        texts = self.ticks(axis)
+        are_numbers = all(re.fullmatch(r"−?[\d.,]+%?", text) for text in texts)
+        values = list(map(number, texts)) if are_numbers else range(len(texts))
+        return np.polyval(np.polyfit(at, values, 1), pixels)
+
+    def _points(self, pixels):
+        x, y = np.array(pixels, dtype=float).T
+        return np.column_stack([self._values("x", x), self._values("y", y)])
+
+    def ticks(self, axis):
+        return self._card.locator(f".{axis}.ticks text").all_text_contents()
+
+    def paths(self, look):
+        found = self._attributes(f'.marks path[class="{look}"]', "d")
+        return [self._points(re.findall(r"[ML]([^,]+),([^ML]+)", d)) for (d,) in found]
+
+    def dots(self, look):
+        return self._points(self._attributes(f'.marks g[class="{look}"] circle', "cx", "cy"))
+
+
+def number(text):
+    value = float(text.replace("−", "-").replace(",", "").removesuffix("%"))
+    return value / 100 if text.endswith("%") else value
