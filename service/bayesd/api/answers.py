@@ -219,10 +219,22 @@ class Health(Answer):
     status: str
 
 
+class _JsonResponse(Response):
+    """Its headers are always the same two, so it need not work them out."""
+
+    background = None
+
+    def __init__(self, body: bytes, status: int) -> None:
+        self.body, self.status_code = body, status
+        self.raw_headers = [
+            (b"content-length", b"%d" % len(body)),
+            (b"content-type", b"application/json"),
+        ]
+
+
 def respond(answer: Json, status: int = 200) -> Response:
     """orjson writes NaN and infinity as null."""
-    content = orjson.dumps(answer, option=orjson.OPT_SERIALIZE_NUMPY)
-    return Response(content, status, media_type="application/json")
+    return _JsonResponse(orjson.dumps(answer, option=orjson.OPT_SERIALIZE_NUMPY), status)
 
 
 def notices(caveats: Iterable[Caveat]) -> list[Json]:
@@ -265,7 +277,8 @@ def observed(outcome: Outcome) -> Json:
         answer |= {"skipped": progress.skipped, "errors": list(map(Fault.of, progress.faults))}
         detail = f"Rows skipped: {progress.skipped}. The first was {progress.faults[0]}"
         caveats.append(Caveat("skipped_rows", detail))
-    return answer | {"warnings": notices(caveats)}
+    answer["warnings"] = notices(caveats) if caveats else []
+    return answer
 
 
 def report(result: Any) -> Json:

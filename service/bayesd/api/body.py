@@ -29,6 +29,9 @@ from bayesd.tables.records import BULK_BYTES, Block, Reader
 from bayesd.tables.schema import Schema
 from bayesd.tables.unpacking import Unpacker, encoding_named
 
+ARRIVED = "bayesd.arrived"
+"""The server sets this in a request's scope once it holds all of the body."""
+
 _BLOCK_BYTES = 2**22
 _BRISK_BYTES = 2**13
 _PAUSE_SECONDS = 0.005
@@ -91,7 +94,7 @@ class Body:
                 f"Content-Encoding {encoding} is not read. Send it uncompressed, or with gzip."
             )
         self._is_gzip = encoding != "identity"
-        self._unpacker = Unpacker(gzip=self._is_gzip)
+        self._unpacker: Unpacker | None = None
 
     def header(self, name: bytes) -> str | None:
         value = self._headers.get(name)
@@ -119,7 +122,7 @@ class Body:
             is_array = (await self._beginning()).lstrip().startswith(b"[")
             return ArrayReader(schema, options) if is_array else None
         await self._beginning()
-        options = replace(options, encoding=self._unpacker.encoding)
+        options = replace(options, encoding=self._unpacker.encoding if self._unpacker else None)
         return formats.text_reader(media_type, schema, options, endless)
 
     async def records(self, reader: Reader, *, endless: bool = False) -> AsyncIterator[Block]:
@@ -159,6 +162,8 @@ class Body:
             chunks, is_last = await self._gathered(following, endless), not following
 
     async def whole(self) -> bytes:
+        if self._start and self._is_unpacked and self._unpacker is None:
+            return self._start
         self._check_size()
         chunks = [await self._beginning()]
         while chunks[-1]:
@@ -230,6 +235,12 @@ class Body:
             await asyncio.sleep(0)
         while not (piece := next(self._pieces, b"")) and not self._is_unpacked:
             chunk = await self._next_as_sent()
+            if self._unpacker is None:
+                # Most bodies are one small JSON object, in which there is nothing to unpack.
+                if self._has_ended and not self._is_gzip and _is_plain_object(chunk):
+                    self._is_unpacked = True
+                    return chunk
+                self._unpacker = Unpacker(gzip=self._is_gzip)
             self._pieces, self._is_unpacked = self._unpacker.pieces(chunk), not chunk
             self._received += len(chunk)
             if not endless and self._received > limits.BODY_BYTES:
@@ -244,7 +255,10 @@ class Body:
     async def _next_as_sent(self) -> bytes:
         chunk = b""
         while not (chunk or self._has_ended):
-            message = await self._deadlines.next_message(self._receive)
+            may_wait = ARRIVED not in self.scope
+            message = await (
+                self._deadlines.next_message(self._receive) if may_wait else self._receive()
+            )
             if message["type"] == "http.disconnect":
                 raise Stalled("The connection closed before the body ended.")
             chunk, self._has_ended = message.get("body", b""), not message.get("more_body")
@@ -255,6 +269,10 @@ class Body:
             raise _too_large()
         if declared > UNCOUNTED_BYTES:
             intake.check_room(self._model, declared - self._size)
+
+
+def _is_plain_object(body: bytes) -> bool:
+    return body.startswith(b'{"') and len(body) <= min(UNCOUNTED_BYTES, limits.BODY_BYTES)
 
 
 async def _split(reader: Reader, chunks: list[bytes], last: bool) -> Block:

@@ -1,7 +1,6 @@
 """From a predictive distribution to the fields that were asked for."""
 
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
 
@@ -61,7 +60,7 @@ class Predictions:
         return [*found, (NOT_FINITE, unexplained)]
 
     def by_row(self) -> list[Json]:
-        rows, labels = [_row(self.fields, at) for at in range(len(self))], self.prediction.label
+        rows, labels = _by_row(self.fields, len(self)), self.prediction.label
         for at, row in enumerate(rows):
             if labels is not None:
                 row["label"] = labels[at]
@@ -115,11 +114,13 @@ def _vectors(fields: dict[str, Field], found: list[Vector]) -> list[Vector]:
     return found
 
 
-def _row(fields: dict[str, Field], at: int) -> Json:
-    row: dict[str, Any] = {}
-    for name, each in fields.items():
-        if isinstance(each, np.ndarray):
-            row[name] = each.item(at)
+def _by_row(fields: dict[str, Field], count: int) -> list[Json]:
+    rows: list[Json] = [{} for _ in range(count)]
+    for name, field in fields.items():
+        if isinstance(field, np.ndarray):
+            values = field.tolist()
         else:
-            row[name] = _row(each, at) if isinstance(each, dict) else each
-    return row
+            values = _by_row(field, count) if isinstance(field, dict) else [field] * count
+        for row, value in zip(rows, values, strict=True):
+            row[name] = value
+    return rows

@@ -41,12 +41,12 @@ _ROLES: tuple[Role, ...] = get_args(Role)
 
 def beside_x(document: Document) -> dict[Role, Any]:
     """The fields that were sent with one value for each row. A null `y` counts as sent."""
-    sent = vars(document)
-    return {
-        role: sent[role]
-        for role in _ROLES
-        if role in sent and (role == "y" or sent[role] is not None)
-    }
+    fields = vars(document)
+    sent: dict[Role, Any] = {"y": fields["y"]} if "y" in fields else {}
+    for role in _ROLES:
+        if (value := fields.get(role)) is not None:
+            sent[role] = value
+    return sent
 
 
 _Probability = Annotated[float, Field(gt=0, lt=1, allow_inf_nan=False)]
@@ -80,7 +80,7 @@ class PredictOptions(Document):
 
     level: _Probability = 0.95
     """How much probability `interval` and `mean_interval` hold."""
-    quantiles: list[_Probability] = Field([], max_length=_MOST_QUANTILES)
+    quantiles: list[_Probability] = Field(default_factory=list, max_length=_MOST_QUANTILES)
     """Asks for the next observation's quantiles at these probabilities, such as 0.1 and 0.9."""
     above: Annotated[float, Field(allow_inf_nan=False)] | None = None
     """Asks for the probability that the next observation is above this."""

@@ -18,7 +18,7 @@ from uvicorn.protocols.http.httptools_impl import HttpToolsProtocol
 
 from bayesd.api import logs
 from bayesd.api.app import create_app
-from bayesd.api.body import Deadlines
+from bayesd.api.body import ARRIVED, Deadlines
 from bayesd.api.gate import Gate
 from bayesd.api.metrics import Metrics
 from bayesd.api.shortcut import Shortcut
@@ -50,6 +50,10 @@ class _Connection(HttpToolsProtocol):
     def on_response_complete(self) -> None:
         self._answered_at = self.loop.time()
         super().on_response_complete()
+
+    def on_message_complete(self) -> None:
+        self.scope[ARRIVED] = True  # type: ignore[literal-required]
+        super().on_message_complete()
 
     def on_body(self, body: bytes) -> None:
         if self.cycle.response_complete and self.loop.time() > self._answered_at + _LINGER_SECONDS:

@@ -17,9 +17,13 @@ OPERATIONS_PER_BYTE = 50
 """What parsing or writing text costs, in the same units."""
 
 
+def is_light(operations: float) -> bool:
+    return operations < _INLINE_OPERATIONS
+
+
 async def compute(operations: float, function: Callable[[], T]) -> T:
     """Small work runs at once; large work runs in a thread, so that other requests go on."""
-    if operations < _INLINE_OPERATIONS:
+    if is_light(operations):
         return function()
     return await asyncio.to_thread(function)
 
@@ -35,4 +39,4 @@ async def over(block: Block, function: Callable[[], T]) -> T:
 
 
 async def read_records(parser: Parser, block: Block) -> Batch:
-    return await over(block, lambda: parser.read(block))
+    return parser.read(block) if block.is_light else await asyncio.to_thread(parser.read, block)

@@ -3,10 +3,11 @@
 import asyncio
 import logging
 import time
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from functools import partial
 
 from bayesd import limits
+from bayesd.core.records import record
 from bayesd.core.rows import Rows
 from bayesd.errors import BadInput, Gone, NotFound, TooLarge, Unreadable
 from bayesd.registry import codec
@@ -23,7 +24,7 @@ _REPLAY_SECONDS = 1.0
 _QUICK_CHECKPOINT_SECONDS = 0.02
 
 
-@dataclass(frozen=True)
+@record
 class Backlog:
     """The log since the latest checkpoint: what a restart would replay."""
 
@@ -35,9 +36,8 @@ class Backlog:
 
     def plus(self, entries: list[Versioned], seconds: float) -> "Backlog":
         size = self.size + sum(len(entry.data) for entry in entries)
-        return replace(
-            self, entries=self.entries + len(entries), size=size, seconds=self.seconds + seconds
-        )
+        count, seconds = self.entries + len(entries), self.seconds + seconds
+        return Backlog(self.checkpoint, count, size, seconds, self.checkpoint_seconds)
 
     @property
     def is_long(self) -> bool:
@@ -50,7 +50,7 @@ class Backlog:
         return share >= max(1.0, self.checkpoint_seconds / _QUICK_CHECKPOINT_SECONDS)
 
 
-@dataclass(frozen=True)
+@record
 class Reached:
     head: Snapshot
     backlog: Backlog

@@ -8,6 +8,7 @@ from dataclasses import dataclass, field, replace
 
 import numpy as np
 
+from bayesd.core.records import record
 from bayesd.core.rows import Rows
 from bayesd.registry import codec
 from bayesd.registry.history import Backlog, Reached
@@ -38,7 +39,7 @@ class Late:
     lapsed: bool = False
 
 
-@dataclass(frozen=True)
+@record
 class Applied:
     version: int
     rows: int
@@ -66,7 +67,7 @@ class Round:
     """`settled` holds those of the jobs' ids that have had their outcome by the `start`."""
 
     def __init__(self, start: Reached, jobs: list[Job], settled: set[str]) -> None:
-        began = time.thread_time()
+        began = time.perf_counter()
         self.head = start.head
         self.outcomes: list[Applied | Exception] = []
         self.learned: list[Rows] = []
@@ -77,7 +78,7 @@ class Round:
         self._checkpoint: Versioned | None = None
         for group in _groups(jobs):
             self._take(group)
-        self.backlog = start.backlog.plus(self._entries, time.thread_time() - began)
+        self.backlog = start.backlog.plus(self._entries, time.perf_counter() - began)
 
     @property
     def is_empty(self) -> bool:
@@ -163,6 +164,9 @@ class Round:
 
 
 def _groups(jobs: list[Job]) -> Iterator[list[Job]]:
+    if len(jobs) == 1:
+        yield jobs
+        return
     for merges, run in itertools.groupby(jobs, lambda job: job.merges):
         together = list(run)
         yield from [together] if merges else ([job] for job in together)

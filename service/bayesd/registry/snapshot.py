@@ -6,6 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from bayesd.core.model import Model
+from bayesd.core.records import record
 from bayesd.core.rows import Rows
 from bayesd.core.scoring.calibration import Calibration
 from bayesd.core.scoring.forecasts import Forecast
@@ -32,7 +33,7 @@ class Saved:
         return cls(data) if codec.format_of(data) == 1 else codec.decode(data, cls)
 
 
-@dataclass(frozen=True)
+@record
 class Change:
     """What one log entry holds. With no field set, it changes nothing."""
 
@@ -55,7 +56,7 @@ class Change:
         return Change(self.rows.select(np.arange(len(self.rows)) < sum(requests)), False, requests)
 
 
-@dataclass(frozen=True)
+@record
 class Snapshot:
     model: Model
     version: int

@@ -2,9 +2,9 @@
 
 import asyncio
 from collections.abc import AsyncIterator
-from dataclasses import dataclass, replace
 
 from bayesd import limits
+from bayesd.core.records import cached_property, record, replace
 from bayesd.core.rows import Rows
 from bayesd.errors import BadInput, Fault
 from bayesd.registry import codec
@@ -14,13 +14,13 @@ from bayesd.registry.live import LiveModel
 from bayesd.registry.rounds import Claim
 from bayesd.registry.snapshot import Change
 from bayesd.tables.columns import Notes, noted
-from bayesd.tables.records import Block, Digest, Parser, pieces
+from bayesd.tables.records import Block, Digest, Document, Parser, pieces
 from bayesd.tables.schema import Batch
 
 _SKIP_ADVICE = " Or pass on_error=skip."
 
 
-@dataclass(frozen=True)
+@record
 class Progress:
     """How far a request has got. Under an idempotency key it is stored with the rows it counts."""
 
@@ -37,14 +37,21 @@ class Progress:
     notes: Notes = ()
 
     def less(self, repeated: int) -> "Progress":
+        if not repeated:
+            return self
         return replace(self, accepted=self.accepted - repeated, repeated=self.repeated + repeated)
 
     def plus(self, records: Block, batch: Batch) -> "Progress":
-        return replace(
+        counted = replace(
             self,
             records=self.records + len(records),
             accepted=self.accepted + len(batch.rows),
             repeated=self.repeated + batch.repeated,
+        )
+        if not (batch.table.faults or batch.table.ignored or batch.table.notes):
+            return counted
+        return replace(
+            counted,
             skipped=self.skipped + len(batch.faults),
             faults=(self.faults + batch.faults)[: limits.REPORTED_FAULTS],
             ignored=tuple(dict.fromkeys(self.ignored + batch.ignored))[: limits.REPORTED_FAULTS],
@@ -52,7 +59,10 @@ class Progress:
         )
 
 
-@dataclass(frozen=True)
+_NONE_YET = Progress()
+
+
+@record
 class Outcome:
     version: int
     rows: int
@@ -67,12 +77,11 @@ class Upload:
     ) -> None:
         self._model, self._reader = model, reader
         self._key, self._stream, self._skip = key, stream, skip
-        self._committed = Outcome(model.head.version, model.head.rows, Progress())
-        self._progress = Progress()
+        self._committed = Outcome(model.head.version, model.head.rows, _NONE_YET)
+        self._progress = _NONE_YET
         self._held: list[Rows] = []
         self._held_ids: list[str] = []
         self._receipt: bytes | None = None
-        self._hash = Digest()
         self._hashed = 0
         self._speller = model.lexicon.speller(learning=True)
 
@@ -81,13 +90,17 @@ class Upload:
         """How many rows stand so far."""
         return self._committed.progress.accepted
 
-    async def run(self, body: AsyncIterator[Block]) -> Outcome:
+    @cached_property
+    def _hash(self) -> Digest:
+        return Digest()
+
+    async def run(self, body: AsyncIterator[Block] | Document) -> Outcome:
         try:
             return await self._run(body)
         finally:
             self._speller.let_go()
 
-    async def _run(self, body: AsyncIterator[Block]) -> Outcome:
+    async def _run(self, body: AsyncIterator[Block] | Document) -> Outcome:
         if self._key is None:
             return await self._consume(body)
         with self._model.holding(self._key):
@@ -97,12 +110,16 @@ class Upload:
                 self._committed = Outcome(receipt.version, receipt.rows, self._progress)
             return await self._consume(body)
 
-    async def _consume(self, body: AsyncIterator[Block]) -> Outcome:
+    async def _consume(self, body: AsyncIterator[Block] | Document) -> Outcome:
         earlier = self._progress
-        async for arrived in body:
-            records = await self._pass_over(arrived, earlier) if earlier.records else arrived
-            for piece in pieces(records, len(self._model.schema.columns)):
-                await (self._learn(piece) if self._stream else self._hold(piece))
+        if isinstance(body, Document):
+            if not earlier.records or await self._pass_over(body, earlier):
+                await self._hold(body)
+        else:
+            async for arrived in body:
+                records = await self._pass_over(arrived, earlier) if earlier.records else arrived
+                for piece in pieces(records, len(self._model.schema.columns)):
+                    await (self._learn(piece) if self._stream else self._hold(piece))
         if self._hashed < earlier.records:
             raise _other_content()
         if not earlier.finished:
@@ -149,7 +166,9 @@ class Upload:
             raise BadInput.of(fault, advice=advice)
 
     async def _read(self, records: Block) -> Batch:
-        batch = await self._model.waitlist.join(await read_records(self._reader, records))
+        batch = await read_records(self._reader, records)
+        if batch.is_late:
+            batch = await self._model.waitlist.join(batch)
         return await self._model.lexicon.respell(batch, self._speller)
 
     async def _take(self, records: Block, batch: Batch) -> None:
@@ -168,8 +187,8 @@ class Upload:
 
     def _refuse_faults(self, at_least: int) -> None:
         # An earlier attempt may have skipped rows, which this one need not answer for.
-        faults = self._progress.faults[len(self._committed.progress.faults) :]
         if not self._skip and self._progress.skipped - self._committed.progress.skipped >= at_least:
+            faults = self._progress.faults[len(self._committed.progress.faults) :]
             advice = _SKIP_ADVICE if self._progress.accepted else ""
             raise BadInput.of(*faults or self._progress.faults, advice=advice)
 

@@ -63,9 +63,7 @@ class Waitlist:
         return [_held(stored.get(row.id, row))["answer"] for row in rows]
 
     async def join(self, batch: Batch) -> Batch:
-        """Gives outcomes the inputs that were remembered. Rows that have their own keep them."""
-        if not batch.is_late:
-            return batch
+        """Gives outcomes the inputs that were remembered."""
         found = await self._find(batch.ids)
         return await compute(
             OPERATIONS_PER_BYTE * _ROW_BYTES * len(found), lambda: self._joined(batch, found)

@@ -1,7 +1,7 @@
 """Strict documents, and their validation errors as faults."""
 
 from collections.abc import Callable, Mapping
-from typing import Annotated, Any, TypeVar
+from typing import Annotated, Any, TypeVar, cast
 
 from pydantic import (
     AfterValidator,
@@ -55,8 +55,9 @@ class Document(BaseModel):
     @model_validator(mode="before")
     @classmethod
     def _refuse_unknown_fields(cls, data: Any) -> Any:
-        known = list(cls.model_fields)
-        if isinstance(data, dict) and (unknown := [name for name in data if name not in known]):
+        if isinstance(data, dict) and not data.keys() <= cls.__pydantic_fields__.keys():
+            known = list(cls.model_fields)
+            unknown = [name for name in data if name not in known]
             # A misspelling comes first: that of an input's type makes its options look unknown.
             some = unknown[: limits.REPORTED_FAULTS]
             name = next((name for name in some if nearest(name, known)), unknown[0])
@@ -126,7 +127,7 @@ def number_or_list(value: Any) -> str:
 
 def validate(adapter: TypeAdapter[T], data: Any) -> T:
     try:
-        return adapter.validate_python(data)
+        return cast(T, adapter.validator.validate_python(data))
     except ValidationError as error:
         found = error.errors(include_url=False)
         # Pydantic also calls a list too short when it is its items that are wrong.

@@ -6,6 +6,7 @@ from typing import Annotated, Self
 from pydantic import model_validator
 
 from bayesd import limits
+from bayesd.core.encoders import Category
 from bayesd.core.features import Features
 from bayesd.core.rows import Levels
 from bayesd.errors import quote, suggest
@@ -42,6 +43,10 @@ class RegressionSpec(ModelSpec):
 
     def _checks(self) -> tuple[Check, ...]:
         features = self.features()
+        if not features.interactions and all(
+            each.is_plain or isinstance(each, Category) for each in features.encoders
+        ):
+            return ()
         detail = f"it gives a term beyond ±{limits.LARGEST_NUMBER:g}. Use larger units."
         return (
             lambda rows: [(name, bad, detail) for name, bad in features.overflows(rows.inputs)],

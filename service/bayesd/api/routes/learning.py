@@ -1,13 +1,12 @@
 """Routes that change a posterior."""
 
-from collections.abc import AsyncIterator
 from typing import Annotated
 
 from fastapi import APIRouter, Header, Query, Response
 from pydantic import TypeAdapter
 
 from bayesd.api import answers, examples
-from bayesd.api.body import Body, parse_body
+from bayesd.api.body import parse_body
 from bayesd.api.dependencies import CurrentModel, RawBody
 from bayesd.api.openapi import gives, problems, takes
 from bayesd.api.requests import Observation, ObserveOptions, PosteriorOptions, beside_x
@@ -23,6 +22,7 @@ from bayesd.tables.shaped import read_shaped, refuse_flat_row
 router = APIRouter(prefix="/v1/models", tags=["Learning"], responses=problems(404, 422, 503, 507))
 
 _OBSERVATION = TypeAdapter(Observation)
+_FIELDS = frozenset(Observation.model_fields)
 
 LONGEST_KEY = 255
 IdempotencyKey = Annotated[
@@ -52,11 +52,12 @@ async def observe(
     skip = options.on_error == "skip"
     if reader := await body.table_reader(model.schema, options.of_table, endless=options.stream):
         upload = Upload(model, reader, key=key, stream=options.stream, skip=skip)
-        records = body.records(reader, endless=options.stream)
     else:
         upload = Upload(model, _ObservationReader(model.schema), key=key, stream=False, skip=skip)
-        records = _as_one_record(body)
     try:
+        records = (
+            body.records(reader, endless=options.stream) if reader else Document(await body.whole())
+        )
         return answers.respond(answers.observed(await upload.run(records)))
     except BayesdError as error:
         # While another attempt is in flight, only that one knows how many rows stand.
@@ -81,10 +82,6 @@ class _ObservationReader:
 
     def read(self, block: Document) -> Batch:
         document = parse_body(block.text)
-        refuse_flat_row(self._schema, document, Observation.model_fields)
+        refuse_flat_row(self._schema, document, _FIELDS)
         observation = validate(_OBSERVATION, document)
         return read_shaped(self._schema, observation.x, beside_x(observation))
-
-
-async def _as_one_record(body: Body) -> AsyncIterator[Document]:
-    yield Document(await body.whole())

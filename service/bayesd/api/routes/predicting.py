@@ -2,7 +2,8 @@
 
 import asyncio
 from dataclasses import replace
-from typing import Annotated
+from collections.abc import Callable
+from typing import Annotated, TypeVar
 
 from fastapi import APIRouter, Query, Response
 from pydantic import TypeAdapter
@@ -16,21 +17,27 @@ from bayesd.api.keys import require_write
 from bayesd.api.openapi import gives, problems, takes
 from bayesd.api.predictions import Predictions
 from bayesd.api.requests import PredictOptions, PredictQuery, Question, SampleRequest, beside_x
+from bayesd.api.together import predict_row
+from bayesd.core.model import Caveat
 from bayesd.core.rows import Inputs
 from bayesd.errors import BadInput, TooLarge
 from bayesd.registry.compute import OPERATIONS_PER_BYTE, compute, read_records
 from bayesd.registry.live import LiveModel
+from bayesd.registry.snapshot import Snapshot
 from bayesd.spec.base import validate
 from bayesd.tables.columns import Notes, noted
 from bayesd.tables.records import Reader, pieces
 from bayesd.tables.schema import Batch, Schema
 from bayesd.tables.shaped import is_many, read_shaped, refuse_flat_row
 
+T = TypeVar("T")
+
 router = APIRouter(prefix="/v1/models", tags=["Asking"], responses=problems(404, 422, 503))
 
 WRITING_A_NUMBER = 20 * OPERATIONS_PER_BYTE
 
 _QUESTION = TypeAdapter(Question)
+_QUESTION_FIELDS = frozenset(Question.model_fields)
 _MCMC_STEPS = 1000
 
 
@@ -47,51 +54,85 @@ async def predict(
 ) -> Response:
     """The distribution of the next observation: a flat object for one row, a list for many."""
     schema = model.schema.without_outcomes
-    ids: tuple[str, ...] = ()
-    options: PredictOptions = query
+    media_type = table_format(body.header(b"accept"))
     if reader := await body.table_reader(schema, query.of_table):
-        (inputs, ignored, notes), many = await _read_table(model, body, reader), True
-    else:
-        document = await body.json()
-        refuse_flat_row(schema, document, Question.model_fields)
-        if options.model_fields_set and isinstance(document, dict):
-            document = query.model_dump(include=set(PredictOptions.model_fields)) | document
-        options = question = validate(_QUESTION, document)
-        if question.id is not None:
-            require_write(body.scope)
-        batch = await read_x(model, schema, question)
-        inputs, many, ids = batch.rows.inputs, is_many(question.x), batch.ids
-        ignored, notes = batch.ignored, batch.table.notes
-        many |= isinstance(question.id, list)
-    _check_count(len(inputs))
-    head = model.head
+        inputs, ignored, notes = await _read_table(model, body, reader)
+        return await _answer_many(model.head, inputs, query, media_type, ignored, notes)
 
-    def predicted() -> Predictions:
-        prediction = head.model.predict(inputs, options.method)
-        # Only a JSON answer about many rows has a place for warnings about them all.
-        if notes and (not many or table_format(body.header(b"accept"))):
-            caveats = (*prediction.caveats, *answers.about_reading((), notes))
-            prediction = replace(prediction, caveats=caveats)
-        return Predictions.of(prediction, options, head.calibration)
+    document = await body.json()
+    refuse_flat_row(schema, document, _QUESTION_FIELDS)
+    if query.model_fields_set and isinstance(document, dict):
+        document = query.model_dump(include=set(PredictOptions.model_fields)) | document
+    question = validate(_QUESTION, document)
+    if question.id is not None:
+        require_write(body.scope)
+    batch, head = await read_x(model, schema, question), model.head
+    inputs, notes = batch.rows.inputs, batch.table.notes
+    many = is_many(question.x) or isinstance(question.id, list)
+    if batch.ids:
+        return await _answer_by_id(model, batch, question, many=many)
+    if many or media_type:
+        return await _answer_many(head, inputs, question, media_type, (), notes)
+    row = await predict_row(head, inputs, question)
+    if notes:
+        row["warnings"] += answers.notices(answers.about_reading((), notes))
+    return answers.respond({"version": head.version, **row})
 
-    def answer(version: int, rows: list[answers.Json]) -> Response:
-        if not many:
-            return answers.respond({"version": version, **rows[0]})
-        warnings = answers.notices(answers.about_reading(ignored, notes))
-        return answers.respond({"version": version, "predictions": rows, "warnings": warnings})
 
-    writing = WRITING_A_NUMBER * len(inputs) * (12 + len(options.quantiles))
-    sampling = head.model.cost() * _MCMC_STEPS if options.method == "mcmc" else 0
-    cost = head.model.cost(inputs) + sampling + writing
-    if not ids and (media_type := table_format(body.header(b"accept"))):
-        return await compute(cost, lambda: _as_table(predicted(), head.version, media_type))
-    if not ids:
-        return await compute(cost, lambda: answer(head.version, predicted().by_row()))
-    rows = await compute(cost, lambda: predicted().by_row())
+async def _answer_many(
+    head: Snapshot,
+    inputs: Inputs,
+    options: PredictOptions,
+    media_type: str | None,
+    ignored: tuple[str, ...],
+    notes: Notes,
+) -> Response:
+    def answer(predictions: Predictions) -> Response:
+        if media_type:
+            return _as_table(predictions, head.version, media_type)
+        return _as_list(predictions.by_row(), head.version, answers.about_reading(ignored, notes))
+
+    # Only JSON has a place for warnings about all the rows. Elsewhere, each row gets them.
+    return await _predicting(head, inputs, options, notes if media_type else (), answer)
+
+
+async def _answer_by_id(
+    model: LiveModel, batch: Batch, options: PredictOptions, *, many: bool
+) -> Response:
+    head, inputs = model.head, batch.rows.inputs
+    rows = await _predicting(head, inputs, options, batch.table.notes, Predictions.by_row)
+    asked = options.model_dump(include=set(PredictOptions.model_fields))
+    records = inputs.records([*model.schema.input_names])
+    requests = [(asked, *row) for row in zip(records, inputs.sizes.tolist(), strict=True)]
     fresh = [{"version": head.version, **row} for row in rows]
-    first = await _remember(model, ids, inputs, options, fresh)
+    first = await model.waitlist.remember(batch.ids, inputs, requests, fresh)
+    if not many:
+        return answers.respond(first[0])
     version = min(row.pop("version") for row in first)
-    return await compute(writing, lambda: answer(version, first))
+    return await compute(_writing(inputs, options), lambda: _as_list(first, version, []))
+
+
+async def _predicting(
+    head: Snapshot, inputs: Inputs, options: PredictOptions, notes: Notes, then: Callable[[Predictions], T]
+) -> T:
+    _check_count(len(inputs))
+
+    def work() -> T:
+        prediction = head.model.predict(inputs, options.method)
+        caveats = (*prediction.caveats, *answers.about_reading((), notes))
+        return then(Predictions.of(replace(prediction, caveats=caveats), options, head.calibration))
+
+    sampling = head.model.cost() * _MCMC_STEPS if options.method == "mcmc" else 0
+    return await compute(head.model.cost(inputs) + sampling + _writing(inputs, options), work)
+
+
+def _writing(inputs: Inputs, options: PredictOptions) -> float:
+    return WRITING_A_NUMBER * len(inputs) * (12 + len(options.quantiles))
+
+
+def _as_list(rows: list[answers.Json], version: int, caveats: list[Caveat]) -> Response:
+    warnings = answers.notices(caveats)
+    return answers.respond({"version": version, "predictions": rows, "warnings": warnings})
 
 
 def _as_table(predictions: Predictions, version: int, media_type: str) -> Response:
@@ -101,24 +142,14 @@ def _as_table(predictions: Predictions, version: int, media_type: str) -> Respon
     return Response(content, headers={"Bayesd-Version": str(version)}, media_type=media_type)
 
 
-async def _remember(
-    model: LiveModel,
-    ids: tuple[str, ...],
-    inputs: Inputs,
-    options: PredictOptions,
-    rows: list[answers.Json],
-) -> list[answers.Json]:
-    asked = options.model_dump(include=set(PredictOptions.model_fields))
-    records = inputs.records([column.name for column in model.schema.inputs])
-    requests = [(asked, *row) for row in zip(records, inputs.sizes.tolist(), strict=True)]
-    return await model.waitlist.remember(ids, inputs, requests, rows)
-
-
 async def read_x(model: LiveModel, schema: Schema, request: Question | SampleRequest) -> Batch:
     x, sizes = request.x, beside_x(request)
-    cells = len(schema.inputs) * len(x) if is_many(x) else 0
-    batch = await compute(WRITING_A_NUMBER * cells, lambda: read_shaped(schema, x, sizes))
-    return _whole(await model.lexicon.respell(batch))
+    if is_many(x):
+        cost = WRITING_A_NUMBER * len(schema.inputs) * len(x)
+        batch = await compute(cost, lambda: read_shaped(schema, x, sizes))
+    else:
+        batch = read_shaped(schema, x, sizes)
+    return _whole(await model.lexicon.respell(batch) if schema.categories else batch)
 
 
 async def _read_table(
