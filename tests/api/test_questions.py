@@ -1,10 +1,19 @@
 """Predict, posterior, sample and estimate, against the textbook formulas."""
 
+import asyncio
 from statistics import NormalDist
 
 import numpy as np
 import pytest
 
+from bayesd.api.predictions import Predictions
+from bayesd.api.requests import PredictOptions
+from bayesd.api.together import predict_row
+from bayesd.errors import BadInput
+from bayesd.registry.blueprint import Blueprint
+from bayesd.registry.snapshot import Change, Snapshot
+from tests.support.every_kind import assert_close
+from tests.support.models import inputs_of, rows_of, spec_of
 from tests.support.server import problem
 
 A = np.array([0.0, 1, 2, 3, 4, 5])
@@ -127,3 +136,31 @@ def test_estimates_match_their_closed_forms(model, body, expected):
     np.testing.assert_allclose(answer["coefficients"], expected)
     assert (answer["rows_used"], answer["converged"]) == (6, True)
     assert ("standard_errors" in answer) == (body["method"] == "ml")
+
+
+def test_rows_asked_at_once_get_their_own_answers_and_a_bad_one_fails_alone(monkeypatch):
+    spec = spec_of("linear", {"a": "number", "zone": "category"})
+    rows = rows_of(spec, {"a": range(8), "zone": [*"ns"] * 4, "y": [1, 3, 2, 5, 4, 7, 9, 8]})
+    head = Snapshot.initial(Blueprint(spec)).after(Change(rows))
+    asked = [inputs_of(spec, {"a": [a], "zone": [z]}) for a, z in ((1, "s"), (99, "n"), (2, "new"))]
+    questions = [(inputs, PredictOptions(level=level)) for inputs in asked for level in (0.5, 0.9)]
+    alone = [Predictions.of(head.model.predict(x), each, None).by_row()[0] for x, each in questions]
+    calls, predict = [], type(head.model).predict
+
+    def counted(model, inputs, method):
+        calls.append(len(inputs))
+        if 13 in inputs.values:
+            raise BadInput("unlucky")
+        return predict(model, inputs, method)
+
+    async def at_once(questions):
+        futures = [predict_row(head, *question) for question in questions]
+        return await asyncio.gather(*futures, return_exceptions=True)
+
+    monkeypatch.setattr(type(head.model), "predict", counted)
+    assert_close(asyncio.run(at_once(questions)), alone, 1e-12)
+    assert calls == [3, 3]
+    unlucky = (inputs_of(spec, {"a": [13], "zone": ["n"]}), PredictOptions(level=0.5))
+    refused, *others = asyncio.run(at_once([unlucky, *questions]))
+    assert isinstance(refused, BadInput)
+    assert_close(others, alone, 1e-12)

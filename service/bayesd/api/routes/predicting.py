@@ -1,8 +1,8 @@
 """The route that predicts."""
 
 import asyncio
-from dataclasses import replace
 from collections.abc import Callable
+from dataclasses import replace
 from typing import Annotated, TypeVar
 
 from fastapi import APIRouter, Query, Response
@@ -113,7 +113,11 @@ async def _answer_by_id(
 
 
 async def _predicting(
-    head: Snapshot, inputs: Inputs, options: PredictOptions, notes: Notes, then: Callable[[Predictions], T]
+    head: Snapshot,
+    inputs: Inputs,
+    options: PredictOptions,
+    notes: Notes,
+    then: Callable[[Predictions], T],
 ) -> T:
     _check_count(len(inputs))
 
