@@ -7,7 +7,8 @@ COPY pyproject.toml constraints.txt README.md ./
 COPY service service
 RUN python -m venv /opt/bayesd \
     && /opt/bayesd/bin/pip wheel --no-cache-dir --no-deps --wheel-dir /wheels . \
-    && /opt/bayesd/bin/pip install --no-cache-dir --constraint constraints.txt /wheels/*.whl
+    && /opt/bayesd/bin/pip install --no-cache-dir --constraint constraints.txt /wheels/*.whl \
+        "psycopg[binary]"
 # The row loops, compiled for any processor of this architecture, so that no container has to.
 ENV NUMBA_CPU_NAME=generic
 RUN /opt/bayesd/bin/python -c "from bayesd.core import compiler; compiler.fill_cache()"

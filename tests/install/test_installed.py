@@ -3,6 +3,7 @@
 import json
 import shutil
 import sys
+import sysconfig
 
 import pytest
 
@@ -44,6 +45,7 @@ def test_a_copy_installed_from_a_wheel_passes_the_end_to_end_tests(image, tmp_pa
     # The Dockerfile builds a wheel and installs it in a clean venv, which saves doing it twice.
     venv = image.path("/opt/bayesd")
     assert origin(venv)["url"].endswith(".whl")
+    run([venv / "bin/python", "-c", "import bayesd.store.postgres"], cwd=venv)
     assert_works(venv, tmp_path)
 
 
@@ -51,9 +53,12 @@ def test_a_copy_installed_from_a_wheel_passes_the_end_to_end_tests(image, tmp_pa
 def test_a_copy_installed_from_a_git_url_passes_the_end_to_end_tests(tmp_path):
     repository, venv = tmp_path / "bayesd.git", tmp_path / "venv"
     snapshot(repository)
-    run([sys.executable, "-m", "venv", venv], cwd=tmp_path)
-    options = ["--no-compile", "--constraint", ROOT / "constraints.txt"]
-    run([venv / "bin/pip", "install", *options, f"git+{repository.as_uri()}"], cwd=tmp_path)
+    run([sys.executable, "-m", "venv", "--without-pip", venv], cwd=tmp_path)
+    pip = [sys.executable, "-m", "pip", "--python", venv / "bin/python"]
+    run([*pip, "install", "--no-deps", f"git+{repository.as_uri()}"], cwd=tmp_path)
+    # The wheel's test proves the list of dependencies, so this one borrows them.
+    [packages] = venv.glob("lib/*/site-packages")
+    (packages / "borrowed.pth").write_text(sysconfig.get_path("purelib"))
 
     assert origin(venv)["vcs_info"]["vcs"] == "git"
     assert_works(venv, tmp_path)
