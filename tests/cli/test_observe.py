@@ -3,6 +3,7 @@ import io
 import json
 import os
 import shutil
+import threading
 import time
 from datetime import date, datetime
 
@@ -165,7 +166,7 @@ def test_a_quiet_pipe_is_kept_open_between_its_rows(monkeypatch):
     monkeypatch.setattr(observing, "_QUIET_SECONDS", 0)
     reading, writing = os.pipe()
     with os.fdopen(reading, "rb") as pipe:
-        blocks = observing._kept_open(b"a,y\n", pipe)
+        blocks = observing._kept_open(b"a,y\n", pipe, threading.Event())
         assert [next(blocks), next(blocks)] == [b"a,y\n", b"\n"]
         os.write(writing, b"1,")
         os.close(writing)

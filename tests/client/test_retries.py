@@ -83,6 +83,13 @@ def test_what_cannot_be_repeated_is_sent_once(server, client, create, call, trou
     assert len(troubles.requests) == 2
 
 
+def test_an_attempt_in_flight_is_waited_for_but_not_for_ever(server, create, pauses):
+    troubles = Troubled(*[problem(409)] * 100)
+    with Client(server.url, transport=troubles, retries=1) as client, pytest.raises(Refused):
+        client.observe(create(), 1, 1)
+    assert 300 < sum(pauses) < 320
+
+
 def test_a_conflict_that_will_not_pass_is_not_retried(client, create, pauses):
     with pytest.raises(Refused, match="another spec"):
         client.create(create(), {"kind": "logistic"})

@@ -2,6 +2,7 @@
 
 import json
 import shlex
+import sys
 from pathlib import Path
 from typing import Any
 
@@ -50,7 +51,7 @@ def create(
         remark(f"{name} exists with this spec, and has learned {counted(model.rows)}.")
     else:
         table = shlex.quote(str(path)) if is_proposed and path.is_file() else "FILE"
-        remark(f"Created {name}. Next: bayesd observe {name} {table}", "bold")
+        remark(f"Created {name}. Next: bayesd observe {name} {table}", "bold", wrap=False)
 
 
 def _as_spec(data: bytes, path: Path) -> dict[str, Any] | None:
@@ -74,7 +75,8 @@ def _laid_out(spec: dict[str, Any]) -> list[str]:
 
     def text(value: Any) -> str:
         readable = json.dumps(value, ensure_ascii=False)
-        return readable if safe(readable) == readable else json.dumps(value)
+        is_utf8 = (sys.stdout.encoding or "").lower() == "utf-8"
+        return readable if is_utf8 and safe(readable) == readable else json.dumps(value)
 
     fields = []
     for key, value in spec.items():

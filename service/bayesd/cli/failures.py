@@ -1,5 +1,6 @@
 """How a command ends when it cannot do its job: one message, and an exit code."""
 
+import io
 import json
 import os
 import re
@@ -51,6 +52,8 @@ _MOST_FAULTS = 10
 
 @contextmanager
 def reported(as_json: bool) -> Iterator[None]:
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")  # Not every locale has every letter.
     try:
         yield
         sys.stdout.flush()

@@ -12,7 +12,7 @@ from dataclasses import replace
 from pathlib import Path
 from typing import BinaryIO, cast
 
-from rich.progress import BarColumn, MofNCompleteColumn, Progress, TextColumn, TimeElapsedColumn
+from rich.progress import BarColumn, MofNCompleteColumn, Progress, SpinnerColumn, TimeElapsedColumn
 
 from bayesd.cli.failures import Misuse, list_faults, with_flags
 from bayesd.cli.ledger import Ledger
@@ -88,6 +88,7 @@ def _from_pipe(
     if not start.strip():
         raise BadInput("Nothing came through the pipe. Send a header line, and rows.")
     token = resume or uuid.uuid4().hex[:8]
+    padded = threading.Event()
 
     def send(blocks: Iterator[bytes], content_type: str, reading: Reading) -> Observed:
         key = f"pipe-{token}"
@@ -96,6 +97,13 @@ def _from_pipe(
                 model.name, blocks, content_type, on_error=on_error, key=key, **reading.spelling
             )
         except Refused as error:
+            if padded.is_set() and error.faults:
+                # The server has counted the blank lines too.
+                first, error.faults = (
+                    error.faults[0],
+                    tuple(replace(each, line=None) for each in error.faults),
+                )
+                error.detail = error.detail.replace(str(first), str(error.faults[0]))
             if is_spent_key(error):
                 raise Conflict(
                     f"The pipe {quote(token)} had other rows, or has ended. Give new rows a new "
@@ -106,7 +114,7 @@ def _from_pipe(
     advice = f"send it again from its start, with --resume {token}"
     with _resumable(advice), _progress(client, model, None):
         if content_type := content_type_of(start, reading):
-            return send(_kept_open(start, pipe), content_type, reading)
+            return send(_kept_open(start, pipe, padded), content_type, reading)
         with source_of(pipe, reading, start) as source:
             body = source.whole()
             return send(iter(body.blocks()), body.content_type, Reading(body.spelling))
@@ -117,7 +125,7 @@ def _some(pipe: BinaryIO) -> bytes:
     return cast(io.BufferedReader, pipe).read1(BLOCK_BYTES)
 
 
-def _kept_open(block: bytes, pipe: BinaryIO) -> Iterator[bytes]:
+def _kept_open(block: bytes, pipe: BinaryIO, padded: threading.Event) -> Iterator[bytes]:
     """With blank lines in the silences, or the server would hang up, and a refusal go unseen."""
     is_plain_text = not block.startswith((b"\x1f\x8b", b"\xff", b"\xfe")) and b"\0" not in block
     quotes = 0
@@ -126,6 +134,7 @@ def _kept_open(block: bytes, pipe: BinaryIO) -> Iterator[bytes]:
         quotes += block.count(b'"')
         patience = _QUIET_SECONDS_IN_QUOTES if quotes % 2 else _QUIET_SECONDS
         while is_plain_text and block.endswith(b"\n") and _is_silent(pipe, patience):
+            padded.set()
             yield b"\n"
         block = _some(pipe)
 
@@ -158,9 +167,15 @@ def _progress(client: Client, model: Description, total: int | None) -> Iterator
     if not sys.stderr.isatty():
         yield
         return
-    columns = (BarColumn(), MofNCompleteColumn(), TextColumn("rows"), TimeElapsedColumn())
     ended = threading.Event()
-    with Progress("Learning", *columns, console=console(stderr=True), transient=True) as bar:
+    with Progress(
+        *(SpinnerColumn(), "Learning", BarColumn(), MofNCompleteColumn(), "rows"),
+        TimeElapsedColumn(),
+        console=console(stderr=True),
+        transient=True,
+        redirect_stdout=False,
+        redirect_stderr=False,
+    ) as bar:
         task = bar.add_task("", total=total)
 
         def follow() -> None:

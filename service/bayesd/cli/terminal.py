@@ -1,5 +1,6 @@
 """What people and scripts read. Results go to stdout, and remarks to stderr."""
 
+import functools
 import json
 import math
 import re
@@ -23,16 +24,23 @@ def safe(text: str) -> str:
 
 def console(*, stderr: bool = False) -> Console:
     """Off a terminal, nothing is wrapped or cut."""
-    width = None if (sys.stderr if stderr else sys.stdout).isatty() else _UNBOUNDED
+    return _console(stderr, (sys.stderr if stderr else sys.stdout).isatty())
+
+
+@functools.cache
+def _console(stderr: bool, is_terminal: bool) -> Console:
+    """Shared, so that a remark can stand above a progress bar."""
+    width = None if is_terminal else _UNBOUNDED
     return Console(stderr=stderr, width=width, markup=False, emoji=False, highlight=False)
 
 
 def say(text: str = "", style: str = "") -> None:
-    console().print(Text(safe(text), style), soft_wrap=True)
+    console().print(Text(safe(text), style))
 
 
-def remark(text: str, style: str = "") -> None:
-    console(stderr=True).print(Text(safe(text), style), soft_wrap=True)
+def remark(text: str, style: str = "", *, wrap: bool = True) -> None:
+    """A command that is to be copied must not be wrapped."""
+    console(stderr=True).print(Text(safe(text), style), soft_wrap=not wrap)
 
 
 def print_json(document: Any) -> None:

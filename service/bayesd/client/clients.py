@@ -3,6 +3,7 @@
 import asyncio
 import os
 import re
+import ssl
 import time
 from collections.abc import AsyncIterator, Callable, Iterable
 from typing import Any, Generic, Self, TypeVar
@@ -53,6 +54,9 @@ class _Connected(Calls, Generic[Http]):
             # A proxy from the environment cannot reach this machine's loopback.
             "trust_env": address.scheme == "https" or not _LOOPBACK.fullmatch(address.host),
         }
+        if address.scheme == "http":
+            # Loading the certificates takes longer than most calls. This context trusts none.
+            usual["verify"] = ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
         self._http: Http = self._open(base_url=address, headers=headers, **usual | httpx_options)
 
     def __repr__(self) -> str:

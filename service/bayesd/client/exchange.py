@@ -2,6 +2,7 @@
 
 import logging
 import random
+import re
 import time
 from collections.abc import Callable, Generator, Iterable, Mapping
 from contextlib import suppress
@@ -20,6 +21,7 @@ T = TypeVar("T")
 _FIRST_PAUSE = 0.25
 _LONGEST_PAUSE = 8.0
 _LONGEST_RETRY_AFTER = 120.0
+_LONGEST_FLIGHT = 300.0
 _NEVER_SENT = (httpx.ConnectError, httpx.ConnectTimeout, httpx.PoolTimeout)
 _PASSING_TROUBLE = (408, 429, 502, 503, 504)
 
@@ -51,21 +53,36 @@ Plan = Generator[Request | Pause, Any, T]
 
 def exchange(request: Request, url: str, retries: int) -> Plan[httpx.Response]:
     """A successful response, tried for as long as that is safe and may help."""
-    attempt, was_sent = 0, False
+    attempt, failures, waited, was_sent = 0, 0, 0.0, False
     while True:
         outcome: Outcome = yield request
         if isinstance(outcome, httpx.Response) and outcome.is_success:
             return outcome
         was_sent |= not isinstance(outcome, _NEVER_SENT)
         pause = max(_backoff(attempt), _retry_after(outcome))
-        if attempt >= retries or pause > _LONGEST_RETRY_AFTER or not _may_retry(request, outcome):
+        # An earlier attempt that is still being learned is no failure, and may take a while.
+        is_patient = retries and _is_in_flight(request, outcome) and waited < _LONGEST_FLIGHT
+        failures += not is_patient
+        if failures > retries or pause > _LONGEST_RETRY_AFTER or not _may_retry(request, outcome):
             if isinstance(outcome, httpx.Response):
                 raise Refused.of(outcome)
             raise _unreachable(request, url, outcome, was_sent) from outcome
-        cause = outcome.status_code if isinstance(outcome, httpx.Response) else "no answer"
-        logger.info("Got %s from %s. Trying again.", cause, url)
+        logger.info("%s Trying again.", _cause(request, url, outcome))
         yield Pause(pause)
-        attempt += 1
+        attempt, waited = attempt + 1, waited + pause
+
+
+def _is_in_flight(request: Request, outcome: Outcome) -> bool:
+    is_conflict = isinstance(outcome, httpx.Response) and outcome.status_code == 409
+    return is_conflict and request.key is not None
+
+
+def _cause(request: Request, url: str, outcome: Outcome) -> str:
+    if not isinstance(outcome, httpx.Response):
+        return f"No answer from {url}."
+    if _is_in_flight(request, outcome):
+        return "The server is still busy with an earlier attempt."
+    return f"{url} answered {outcome.status_code} {outcome.reason_phrase}."
 
 
 def _may_retry(request: Request, outcome: Outcome) -> bool:
@@ -78,8 +95,7 @@ def _may_retry(request: Request, outcome: Outcome) -> bool:
     if not request.repeatable:
         # Only this says that nothing was done: a 503 may be a commit whose own answer was lost.
         return outcome.status_code == 429
-    in_flight = outcome.status_code == 409 and request.key is not None
-    return in_flight or outcome.status_code in _PASSING_TROUBLE
+    return _is_in_flight(request, outcome) or outcome.status_code in _PASSING_TROUBLE
 
 
 def _backoff(attempt: int) -> float:
@@ -97,7 +113,7 @@ def _retry_after(outcome: Outcome) -> float:
 
 
 def _unreachable(request: Request, url: str, error: Exception, was_sent: bool) -> Unreachable:
-    cause = str(error).rstrip(".") or type(error).__name__
+    cause = re.sub(r"^\[\w+ -?\d+\] |\.$", "", str(error)) or type(error).__name__
     if not was_sent:
         return Unreachable(
             f"No server answers at {url} ({cause}). Start one with `bayesd serve`, or set "

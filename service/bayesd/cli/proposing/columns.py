@@ -5,19 +5,20 @@ import re
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 
 from bayesd.cli.outputs import text_of
-from bayesd.cli.sources import Source, batched, dialect_of
+from bayesd.cli.sources import Source, TextSource, batched, dialect_of
 from bayesd.core.arrays import Indices, Vector
 from bayesd.errors import BadInput, Fault
 from bayesd.tables.cells import BadCell, BooleanCells, Cells, NumberCells, TimestampCells, fold
 from bayesd.tables.dialect import Ambiguous, Dialect
-from bayesd.tables.sniff import guess_type, is_missing
+from bayesd.tables.sniff import guess_type
 
 _SAMPLED_ROWS = 10_000
-_LONGEST_MARKER = 12
+_BATCH_ROWS = 500
 _READERS: dict[str, Cells] = {
     "number": NumberCells(),
     "boolean": BooleanCells(),
@@ -122,23 +123,26 @@ def _type_of(cells: list[str]) -> str:
     return mostly[0] if mostly and not is_code else "category"
 
 
+def _as_text(row: list[Any]) -> list[str]:
+    return [*map(text_of, row)]
+
+
 def _sample(source: Source, dialect: Dialect) -> tuple[list[int], list[list[str]], list[set[str]]]:
     """Rows from all over the table, in order; and the missing-value markers of each column."""
     chance = random.Random(0)
     kept: list[tuple[int, list[str]]] = []
     markers: list[set[str]] = [set() for _ in source.header]
-    for batch in batched(enumerate(source.rows()), _SAMPLED_ROWS):
-        rows = [(position, [*map(text_of, source.cells(row))]) for position, row in batch]
-        for found, cells in zip(markers, zip(*(row for _, row in rows), strict=True), strict=True):
-            given = {*map(str.strip, {*cells})}
-            if dialect.na is not None:
-                found |= given & {"", *dialect.na}
-            else:
-                found.update(c for c in given if len(c) <= _LONGEST_MARKER and is_missing(c))
-        for position, row in rows:
+    possible = {"", *dialect.no_value}
+    rows = map(source.cells, source.rows())
+    if not isinstance(source, TextSource):
+        rows = map(_as_text, rows)
+    for number, batch in enumerate(batched(rows, _BATCH_ROWS)):
+        for found, cells in zip(markers, zip(*batch, strict=True), strict=True):
+            found |= possible.intersection(map(str.strip, cells))
+        for position, row in enumerate(batch, number * _BATCH_ROWS):
             if position < _SAMPLED_ROWS:
                 kept.append((position, row))
-            elif (at := chance.randrange(position + 1)) < _SAMPLED_ROWS:
+            elif (at := int(chance.random() * (position + 1))) < _SAMPLED_ROWS:
                 kept[at] = position, row
     kept.sort()
     return [position for position, _ in kept], [row for _, row in kept], markers

@@ -177,6 +177,8 @@ def _screened(
         if names := [each.name for each in group if each.name not in wanted]:
             notes.append(f"Leaving out {_and(names)}, which would give the target away: {how}.")
             reasons |= dict.fromkeys(names, how)
+    if len(reasons) == len(offered):
+        notes.append("No input is left, so every row will get the same prediction.")
     if reasons:
         notes.append("To keep such a column, name it in --inputs or --type.")
     return [each for each in inputs if each.name not in reasons]

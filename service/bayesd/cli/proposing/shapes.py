@@ -109,6 +109,7 @@ class _Fit:
             explained = float(np.square(whitener.T @ (block.T @ self._residual)).sum()) / left
             terms = whitener.shape[1]
             saving = -rows * np.log(max(1 - explained, 1e-12)) - terms * np.log(rows)
+            saving -= 2 * np.log(len(offers))  # The best of many is partly luck.
             has_room = (self._basis.shape[1] + terms) * _ROWS_PER_TERM <= rows
             if explained >= _LEAST_GAIN and has_room and saving * outputs > most:
                 best, most = offer, saving * outputs
