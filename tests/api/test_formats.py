@@ -147,3 +147,8 @@ def test_na_is_namibia_unless_it_can_be_a_missing_value(server, input, options, 
     assert {"zone": "NA" if is_level else None} in [
         each["x"] for each in model.posterior()["groups"] if each["rows"]
     ]
+
+
+def test_a_row_of_totals_is_pointed_out(server):
+    answer = server.linear(ZONE).post("observe", "zone,y\na,1\nb,2\nTotal,3\n", type=CSV)
+    assert codes(answer) == ["total_row"]

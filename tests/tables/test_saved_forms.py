@@ -157,3 +157,8 @@ def test_the_limit_on_a_body_holds_for_what_it_inflates_to(monkeypatch):
         read(NUMBERS, gzip.compress(b"x,y\n" + b"1,2\n" * 2**18))
     with pytest.raises(TooLarge, match="longer than"):
         read(NUMBERS, gzip.compress(b"x,y\n" + b"1" * 2**22), stream=True)
+
+
+def test_a_later_date_settles_the_order_in_json_too():
+    text = '{"x": "02/01/1970", "y": 1}\n{"x": "01\\/13\\/1970", "y": 1}\n'
+    assert read(TIMES, text, NDJSON, step=9).rows == [(31 * 86_400, 1), (12 * 86_400, 1)]

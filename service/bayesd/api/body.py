@@ -120,7 +120,7 @@ class Body:
             self._unpacker = Unpacker(gzip=self._is_gzip, encoding=encoding)
         if media_type not in formats.DELIMITED and media_type not in formats.NDJSON:
             is_array = (await self._beginning()).lstrip().startswith(b"[")
-            return ArrayReader(schema, options) if is_array else None
+            return ArrayReader(schema, options, endless=endless) if is_array else None
         await self._beginning()
         options = replace(options, encoding=self._unpacker.encoding if self._unpacker else None)
         return formats.text_reader(media_type, schema, options, endless)

@@ -15,7 +15,7 @@ PARQUET = ("application/vnd.apache.parquet", "application/x-parquet")
 def text_reader(media_type: str, schema: Schema, options: Options, endless: bool) -> Reader | None:
     if media_type in DELIMITED:
         return DelimitedReader(schema, DELIMITED[media_type], options, endless=endless)
-    return NdjsonReader(schema, options) if media_type in NDJSON else None
+    return NdjsonReader(schema, options, endless=endless) if media_type in NDJSON else None
 
 
 def typed_reader(media_type: str, schema: Schema, options: Options, endless: bool) -> Reader:

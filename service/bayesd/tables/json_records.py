@@ -1,5 +1,6 @@
 """Tables of flat JSON objects: NDJSON, or one array."""
 
+import re
 from collections.abc import Iterable
 from dataclasses import replace
 from typing import Any
@@ -8,7 +9,7 @@ import pydantic_core
 
 from bayesd import limits
 from bayesd.errors import TooLarge, nearest, quote
-from bayesd.tables.cells import NumberCells
+from bayesd.tables.cells import NumberCells, TimestampCells
 from bayesd.tables.columns import Table
 from bayesd.tables.dialect import Dialect, Options
 from bayesd.tables.json_arrays import ArraySplitter
@@ -19,6 +20,7 @@ from bayesd.tables.schema import Batch, Schema
 
 _MOST_IGNORED = 100
 _FIRST_ROWS = 32
+_DATE_CLUE = re.compile(rb'"\d\d?(?:\\?/|[-.]) ?\d\d?[-/.\\]')
 
 _HALF_A_PAIR = ("a \\u escape is half of a surrogate pair", "Send whole characters.")
 _IN_PLAIN_WORDS = {
@@ -69,11 +71,14 @@ def _explain(error: str, is_row: bool) -> str:
 
 class _ObjectsReader:
     signature = b"json"
-    is_text, wants_more, has_more = True, False, False
+    is_text, has_more = True, False
 
-    def __init__(self, schema: Schema, options: Options | None = None) -> None:
-        self._schema = schema
+    def __init__(self, schema: Schema, options: Options | None, endless: bool) -> None:
+        self._schema, self._endless = schema, endless
         self._dialect = Dialect(options or Options())
+        self._times = [
+            each.name for each in schema.inputs if isinstance(each.cells, TimestampCells)
+        ]
         self._next_row = 1
 
     def _numbered(self, records: Records) -> Records:
@@ -81,7 +86,26 @@ class _ObjectsReader:
             self._schema = self._schema.for_columns(_object(records[:1].data[0], Table(1), 0))
         records = replace(records, first_row=self._next_row)
         self._next_row += len(records)
+        if self._times and not self._dialect.date_order.is_settled:
+            self._survey(records)
         return records
+
+    @property
+    def wants_more(self) -> bool:
+        order = self._dialect.date_order
+        return bool(self._times) and not order.is_settled and (order.in_doubt or not self._endless)
+
+    def _survey(self, records: Records) -> None:
+        """Looks for dates that show whether the day or the month comes first."""
+        order, starts = self._dialect.date_order, records.starts
+        clues = [clue.start() for clue in _DATE_CLUE.finditer(records.source)]
+        for at in dict.fromkeys((starts.searchsorted(clues, "right") - 1).tolist()):
+            row = _object(records[at : at + 1].data[0], Table(1), 0)
+            for cell in map(row.get, self._times):
+                if order.is_settled:
+                    return
+                if isinstance(cell, str):
+                    order.see(cell, assume=self._endless)
 
     def read(self, block: Records) -> Batch:
         batch = None if block.is_light else self._read_in_bulk(block)
@@ -140,8 +164,10 @@ class _ObjectsReader:
 
 
 class NdjsonReader(_ObjectsReader):
-    def __init__(self, schema: Schema, options: Options | None = None) -> None:
-        super().__init__(schema, options)
+    def __init__(
+        self, schema: Schema, options: Options | None = None, *, endless: bool = False
+    ) -> None:
+        super().__init__(schema, options, endless)
         self._splitter = LineSplitter()
 
     def split(self, *chunks: bytes, last: bool) -> Records:
@@ -149,8 +175,10 @@ class NdjsonReader(_ObjectsReader):
 
 
 class ArrayReader(_ObjectsReader):
-    def __init__(self, schema: Schema, options: Options | None = None) -> None:
-        super().__init__(schema, options)
+    def __init__(
+        self, schema: Schema, options: Options | None = None, *, endless: bool = False
+    ) -> None:
+        super().__init__(schema, options, endless)
         self._splitter = ArraySplitter()
 
     def split(self, *chunks: bytes, last: bool) -> Records:

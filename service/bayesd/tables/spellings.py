@@ -18,6 +18,7 @@ from bayesd.tables.schema import Batch, Schema
 Changes = dict[str, str | BadCell | None]
 
 _TARGET = -1
+_TOTALS = ("total", "total:", "totals", "grand total", "subtotal", "sum")
 _MENDS = {
     False: 'create the model with "exact": true on this input, or with its levels',
     True: "create the model with its classes",
@@ -103,6 +104,11 @@ class Speller:
                 if column.optional:
                     yield name, None
                     continue
+            if table.text and folded in _TOTALS:
+                detail = (
+                    f"In {quote(column.name)}, {quote(name)} was read as a name like any other."
+                )
+                table.note("total_row", f"{detail} If its row sums the others, leave that row out.")
             if is_exact:
                 continue
             if not alike:
