@@ -150,3 +150,10 @@ def test_rows_that_take_no_room_are_counted_before_they_are_read(monkeypatch):
     for type, write in (ARROW, arrow), (PARQUET, parquet):
         with pytest.raises(TooLarge, match="at most 1000 rows"):
             read(schema_of("number"), write({"x": pa.nulls(1001), "y": pa.nulls(1001)}), type)
+
+
+def test_batches_may_bring_dictionaries_of_their_own():
+    names, kind = [f"c{n}" for n in range(200)], pa.dictionary(pa.int8(), pa.string())
+    column = pa.chunked_array([pa.array(names[:100], kind), pa.array(names[100:], kind)])
+    found = read(schema_of("category"), arrow({"x": column, "y": range(200)}), ARROW)
+    assert found.rows == list(zip(names, range(200), strict=True))

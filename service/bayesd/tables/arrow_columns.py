@@ -40,7 +40,12 @@ def is_readable(kind: Any) -> bool:
 
 def whole(column: Any) -> Any:
     """One array from a table's column."""
-    return column.chunk(0) if column.num_chunks == 1 else column.combine_chunks()
+    if column.num_chunks == 1:
+        return column.chunk(0)
+    if types.is_dictionary(kind := column.type):
+        # Each batch may have a dictionary of its own, and together they may outgrow its indices.
+        column = column.cast(pa.dictionary(pa.int32(), kind.value_type))
+    return column.combine_chunks()
 
 
 def raw_column(array: Any, column: Column) -> Coded | Vector:
