@@ -123,3 +123,11 @@ def test_a_clean_table_never_reaches_the_careful_reader(form, monkeypatch):
     monkeypatch.delattr(json_records._ObjectsReader, "_read_each")
     found = read(SCHEMA, body, NDJSON if form == "ndjson" else CSV)
     assert found.rows == [(0.5, "é", 1, 1782864000, 2)] * 2000
+
+
+@pytest.mark.parametrize("cell", ["", "NA", "1e101", "2"])
+def test_a_refused_number_beside_an_absent_column_reads_the_same_in_bulk(cell):
+    text = f"c,y\na,1\nb,{cell}\n"
+    found = outcome(text, CSV, bulk=True)
+    assert found == outcome(text, CSV, bulk=False)
+    assert len(found.faults) == (cell != "2")

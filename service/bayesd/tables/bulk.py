@@ -48,8 +48,16 @@ class Delimited:
         arrays = {at: whole(table[str(at)]) for at in kinds}
         if any(map(_has_odd_numbers, arrays.values())):
             return None
-        absent = Coded([None], np.zeros(len(records), np.intp))
-        return [absent if at is None else raw_column(arrays[at], each) for each, at in wanted]
+        columns: list[RawColumn] = []
+        for column, at in wanted:
+            if at is None:
+                columns.append(Coded([""], np.zeros(len(records), np.intp)))
+                continue
+            columns.append(raw_column(arrays[at], column))
+            # A number that is refused has lost the spelling that its fault must quote.
+            if isinstance(columns[-1], Coded) and pa.types.is_floating(arrays[at].type):
+                return None
+        return columns
 
     def telling_rows(
         self, records: Records, asked: Iterable[tuple[int, Convention]]
