@@ -180,6 +180,53 @@ def test_advice_names_what_is_wrong():
     assert "miscalibrated" in codes(drifting)
 
 
+def test_advice_sees_a_classifier_that_is_too_sure_of_both_classes():
+    columns = line(1200)
+    columns["y"] = (columns["y"] > 1) != (np.arange(1200) >= 1050)
+    advice = told(streamed(spec_of("logistic", "a"), columns, size=150)[0])["advice"][0]
+    assert advice["detail"].startswith("The likeliest class was given")
+
+
+def test_advice_weighs_rows_as_the_scores_do():
+    random, spec = np.random.default_rng(0), spec_of("linear", **KNOWN)
+    weight = np.tile([1, 9], 200)
+    for std, expected in ((weight == 9) * 2 + 0.1, 1), ((weight == 1) * 0.2 + 1, 0):
+        found = told(streamed(spec, {"y": random.normal(0, std)}, 50, weight)[0])
+        said = [each["detail"] for each in found["advice"] if "cover" in each["detail"]]
+        assert len(said) == expected
+        assert all(f"cover {found['recent']['coverage']['0.9']:.0%}" in each for each in said)
+
+
+@pytest.mark.parametrize("slope", [0, 0.3])
+def test_an_exact_fit_gets_no_advice(slope):
+    a = line(100)["a"]
+    assert codes(streamed(spec_of("linear", "a"), {"a": a, "y": 3 + slope * a}, 20)[0]) == set()
+
+
+def test_a_mean_that_is_too_low_does_not_beat_the_model_on_skewed_outcomes():
+    y = np.random.default_rng(0).permutation(np.repeat([0.0, 10], [450, 50]))
+    spec = spec_of("linear", prior={"mean": 1, "std": 1e-6}, noise={"std": 3})
+    head, _ = streamed(spec, {"y": np.append(np.zeros(2000), y)}, size=500)
+    recent = told(head)["recent"]
+    assert recent["baselines"]["running_mean"]["mae"] < 0.7 * recent["mae"]
+    assert "baseline_is_better" not in codes(head)
+
+
+@pytest.mark.parametrize(("third", "is_wild"), [(1.5, False), (1e4, True)])
+def test_an_early_row_is_wild_only_if_later_rows_agree(third, is_wild):
+    y = np.append([0, 0.01, third], np.random.default_rng(0).normal(size=60))
+    head, _ = streamed(spec_of("linear"), {"y": y}, weight=np.full(len(y), 20))
+    assert any(row["probability"] < 1e-12 for row in told(head)["surprises"])
+    assert ("wild_row" in codes(head)) == is_wild
+
+
+@pytest.mark.parametrize("kind", ["softmax", "dirichlet_multinomial"])
+def test_a_file_is_not_scored_by_a_model_that_knows_its_later_classes(kind):
+    head, _ = streamed(spec_of(kind), {"y": [*"ab" * 30, "c"]}, size=61)
+    first = told(head)["surprises"][0]
+    assert (first["row"], first["y"], first["probability"]) == (61, "c", 0)
+
+
 @pytest.mark.parametrize("level", [0.3, 0.5, 0.85, 0.9, 0.97])
 def test_calibration_reaches_any_level_though_the_tails_are_wrong(level):
     y, calibration = 5 * np.random.default_rng(2).standard_t(3, 4000), Calibration()

@@ -70,6 +70,13 @@ def rehearse(
     with suppress(BayesdError):
         for block, start in enumerate(starts):
             if start > learned:
-                model, learned = model.learn(rows[learned:start]), start
+                model, learned = model.learn(_between(rows, learned, start)), start
             if len(asked := scored[(part := slice(bounds[block], bounds[block + 1]))]):
                 yield model.predict(rows.inputs.select(asked)), part
+
+
+def _between(rows: Rows, start: int, stop: int) -> Rows:
+    """A slice would still name the classes of later rows, and `select` drops those."""
+    if not rows.tallies:
+        return rows[start:stop]
+    return rows[start : stop + 1].select(np.arange(start, stop + 1) < stop)
