@@ -102,7 +102,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__.partition("\n")[0])
     parser.add_argument("--seeds", type=int, default=10)
     parser.add_argument("--kinds", nargs="+", default=["linear", "logistic"])
-    parser.add_argument("--strategies", nargs="+", default=["thompson"])
+    parser.add_argument("--strategies", nargs="+", default=["thompson", "optimistic_thompson"])
     arguments = parser.parse_args()
     players = {"uniform": Uniform, "bayesianbandits": Bayesianbandits} | {
         strategy: lambda kind, seed, strategy=strategy: Bayesd(kind, seed, strategy)

@@ -42,7 +42,7 @@ def main() -> None:
     seeds = range(parser.parse_args().seeds)
     print("| Strategy | Median regret | Worst | Under 0.05 | Choose and learn, ms |")
     print("|---" * 5 + "|")
-    for strategy in ("expected_improvement", "ucb", "thompson", "random"):
+    for strategy in ("expected_improvement", "ucb", "thompson", "optimistic_thompson", "random"):
         began = time.process_time()
         regrets = np.array([search(strategy, seed) for seed in seeds])
         each = 1e3 * (time.process_time() - began) / len(seeds) / EVALUATIONS

@@ -5,7 +5,7 @@ import pytest
 from bayesd import limits
 from tests.support.server import problem
 
-STRATEGIES = ("thompson", "ucb", "expected_improvement")
+STRATEGIES = ("thompson", "optimistic_thompson", "ucb", "expected_improvement")
 SHOP = {
     "arm": "category",
     "price": "number",

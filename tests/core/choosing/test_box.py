@@ -7,7 +7,7 @@ from scipy import stats
 from bayesd.core.choosing import Box, Candidates, Policy
 from tests.support.models import fit, inputs_of, linear, spec_of
 
-STRATEGIES = ("thompson", "ucb", "expected_improvement")
+STRATEGIES = ("thompson", "optimistic_thompson", "ucb", "expected_improvement")
 
 
 def box(spec, bounds):
@@ -58,6 +58,16 @@ def test_an_inner_peak_is_found_in_any_units(strategy, width, height):
     model = fit(spec, {"a": width * a, "y": height * y})
     ((found,),) = points(box(spec, {"a": [0, width]}), model, Policy(strategy))
     assert found / width == pytest.approx(0.3, abs=1e-3)
+
+
+@pytest.mark.parametrize(("rows", "steers"), [(4, False), (5, True)])
+def test_a_gaussian_process_steers_from_five_rows_though_it_still_warns(rows, steers):
+    spec, a = spec_of("gp", ["a"]), np.linspace(0, 1, rows)
+    model, space = fit(spec, {"a": a, "y": -((a - 0.6) ** 2)}), box(spec, {"a": [0, 1]})
+    found = points(space, model, Policy("ucb"), 4)
+    assert (abs(found - 0.6) < 0.15).all() == steers
+    choice = space.choose(model, Policy("ucb"), np.random.default_rng(0))
+    assert choice.caveats[0].code == model.predict(choice.row).caveats[0].code == "not_enough_rows"
 
 
 @pytest.fixture(scope="module")

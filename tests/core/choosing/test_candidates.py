@@ -10,7 +10,7 @@ from bayesd.core.choosing.rewards import log_expected_excess
 from tests.conformance.kinds import CASES
 from tests.support.models import fit, inputs_of, linear, spec_of, take
 
-STRATEGIES = ("thompson", "ucb", "expected_improvement")
+STRATEGIES = ("thompson", "optimistic_thompson", "ucb", "expected_improvement")
 ARM = {"arm": "category"}
 
 
@@ -35,6 +35,14 @@ def normal_arms(means, counts):
 def test_thompson_odds_of_two_normal_arms_are_the_closed_form(goal, sign):
     found = odds(*normal_arms([1.0, 0.6], [4, 9]), "thompson", goal, repeats=40)
     assert found[0] == pytest.approx(stats.norm.cdf(sign * 0.4 / np.hypot(1 / 2, 1 / 3)), abs=0.008)
+
+
+@pytest.mark.parametrize(("goal", "sign"), [("max", 1), ("min", -1)])
+def test_optimistic_thompson_lets_no_draw_count_for_less_than_its_mean(goal, sign):
+    favourite, other = stats.norm(1.0, 1 / 3), stats.norm(0.6, 1 / 2)
+    upset = other.expect(favourite.cdf, lb=1.0)
+    found = odds(*normal_arms([sign, sign * 0.6], [9, 4]), "optimistic_thompson", goal, repeats=40)
+    assert found[1] == pytest.approx(upset, abs=0.008)
 
 
 def test_reported_probabilities_match_the_frequencies_and_probability_best():

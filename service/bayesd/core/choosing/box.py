@@ -74,8 +74,8 @@ class _Search:
         if self.policy.strategy == "ucb":
             return self._peak(Outlook.upper_bound, scan, outlook)
         favourite = self._peak(lambda each: each.mean, scan, outlook)
-        if self.policy.strategy == "thompson":
-            return self._drawn_peak(scan, favourite, outlook)
+        if self.policy.draws:
+            return self._drawn_peak(scan, favourite)
         incumbent = float(self.outlook(favourite[None]).mean[0])
         # Late in a search, all the improvement lies too near the favourite for a scan to find.
         points = np.vstack([favourite, self._near(favourite[None], _SCAN_POINTS // 10), scan])
@@ -112,7 +112,7 @@ class _Search:
         )
         return np.array(min(climbs, key=lambda found: found.fun).x)
 
-    def _drawn_peak(self, scan: Matrix, favourite: Vector, outlook: Outlook) -> Vector:
+    def _drawn_peak(self, scan: Matrix, favourite: Vector) -> Vector:
         """Where one draw of the function is highest.
 
         A function can be drawn only at so many points together, so earlier draws gather those
@@ -120,15 +120,16 @@ class _Search:
         """
         points = np.vstack([favourite, scan[: _DRAWN_POINTS - 1]])
         for _ in range(_ZOOMS):
-            shares = self._wins(points, _DRAWN_POINTS // 2, outlook)
+            shares = self._wins(points, _DRAWN_POINTS // 2)
             winners = self.random.choice(points, _DRAWN_POINTS // 2, p=shares)
             kept = np.unique(winners, axis=0)
             points = np.vstack([kept, self._near(winners, _DRAWN_POINTS - len(kept))])
-        return np.array(self.random.choice(points, p=self._wins(points, 1, outlook)))
+        return np.array(self.random.choice(points, p=self._wins(points, 1)))
 
-    def _wins(self, points: Matrix, draws: int, outlook: Outlook) -> Vector:
-        rows = self.box.at(points)
-        return win_shares(draw_rewards(outlook, self.model, rows, draws, self.random))
+    def _wins(self, points: Matrix, draws: int) -> Vector:
+        outlook = self.outlook(points)
+        drawn = draw_rewards(outlook, self.model, self.box.at(points), draws, self.random)
+        return win_shares(outlook.hoped(drawn))
 
     def _near(self, centres: Matrix, count: int) -> Matrix:
         """At distances from a three-hundredth to a fifth of the box."""

@@ -33,7 +33,7 @@ class Candidates:
 
     def cost(self, model: Model, policy: Policy) -> float:
         drawing = _OPERATIONS_PER_DRAWN_VALUE * _DRAWS * len(self.rows)
-        return 2 * model.cost(self.rows) + drawing * (policy.strategy == "thompson")
+        return 2 * model.cost(self.rows) + drawing * policy.draws
 
     def choose(self, model: Model, policy: Policy, random: np.random.Generator) -> Choice:
         """The choice is drawn from the very odds that it reports, so they are never zero."""
@@ -61,10 +61,10 @@ class Candidates:
         try:
             outlook = Outlook.of(model, self.rows, policy)
             known = ~outlook.unknown
-            if known.any() and policy.strategy == "thompson":
+            if known.any() and policy.draws:
                 rows = self.rows if known.all() else self.rows.select(known)
                 draws = draw_rewards(outlook, model, rows, _DRAWS, random)
-                won = win_shares(draws)
+                won = win_shares(outlook.hoped(draws, known))
                 rough[known] = (won * len(draws) < _FEW_WINS) & (np.ptp(won) > 0)
                 shares[known] = won * known.mean()
             elif known.any():

@@ -6,7 +6,7 @@ from typing import Literal
 from bayesd.core.model import Caveat
 from bayesd.core.rows import Inputs
 
-Strategy = Literal["thompson", "ucb", "expected_improvement"]
+Strategy = Literal["thompson", "optimistic_thompson", "ucb", "expected_improvement"]
 Goal = Literal["max", "min"]
 
 
@@ -18,6 +18,11 @@ class Policy:
     """Where the outcome is one of several classes: the one whose probability is the reward."""
     level: float = 0.95
     """Of the interval whose hopeful end `ucb` goes by."""
+
+    @property
+    def draws(self) -> bool:
+        """Whether it goes by draws from the posterior."""
+        return self.strategy in ("thompson", "optimistic_thompson")
 
 
 @dataclass(frozen=True)

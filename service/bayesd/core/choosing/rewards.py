@@ -15,6 +15,7 @@ from bayesd.core.rows import Inputs
 from bayesd.errors import TooLarge, Unanswerable, listing, quote
 
 _ROUNDING = 1e-13
+_ALL = slice(None)
 
 
 @dataclass(frozen=True)
@@ -61,6 +62,14 @@ class Outlook:
         sign = _sign(self.policy)
         end = self.prediction.mean_function.quantile((1 + sign * self.policy.level) / 2)
         return sign * self._of_class(end)
+
+    def hoped(self, draws: Matrix, rows: Mask | slice = _ALL) -> Matrix:
+        """Under `optimistic_thompson`, no draw at these `rows` counts for less than its mean.
+
+        A low draw for the favourite hands the turn to a row that may have nothing left to teach.
+        """
+        is_optimistic = self.policy.strategy == "optimistic_thompson"
+        return np.maximum(draws, self.mean[rows]) if is_optimistic else draws
 
     def log_improvement(self, incumbent: float) -> Vector:
         """log E[max(f − `incumbent`, 0)], with f taken as normal."""
