@@ -118,7 +118,7 @@ def _about_baselines(scorer: Scorer, table: Matrix) -> Iterator[Caveat]:
     )
     for mark, rival, mend in rivals:
         beaten = _beaten(table, table[:, mark], table[:, Mark.ERROR], lambda error: 0.9 * error)
-        if beaten and (mark == Mark.LAST_VALUE_ERROR or _is_beaten_in_squares(table, mark)):
+        if beaten and _is_beaten_in_squares(table, mark):
             yield Caveat(
                 "baseline_is_better",
                 f"{rival} errs by {beaten[0]:.3g}, and the model by {beaten[1]:.3g}: "
@@ -128,7 +128,7 @@ def _about_baselines(scorer: Scorer, table: Matrix) -> Iterator[Caveat]:
 
 
 def _is_beaten_in_squares(table: Matrix, mark: Mark) -> bool:
-    """Under skew, a mean that is too low has less absolute error than the true one."""
+    """Under skew, a forecast that is too low has less absolute error than the true mean."""
     errors = table[:, [mark, Mark.ERROR]]
     theirs, ours = (errors / errors[np.isfinite(errors)].max()).T ** 2
     return _beaten(table, theirs, ours, lambda square: square) is not None
