@@ -1,5 +1,6 @@
 """Export, import, rollback and backup."""
 
+import functools
 import subprocess
 import uuid
 from concurrent.futures import ThreadPoolExecutor
@@ -8,7 +9,15 @@ import pytest
 
 from bayesd.registry import codec
 from tests.support.every_kind import CHOSEN, answers, records, teach
-from tests.support.server import COMMAND, Model, Server, clean_environment, problem, wait_for
+from tests.support.server import (
+    COMMAND,
+    Model,
+    OpenStream,
+    Server,
+    clean_environment,
+    problem,
+    wait_for,
+)
 
 
 def export(model):
@@ -92,6 +101,22 @@ def test_a_wrong_row_of_1e9_is_found_and_undone(server):
     # Its key is forgotten and its id waits again, so the right outcome can take its place.
     assert model.post("observe", {"id": "late", "y": 10}, key="wrong")["rows"] == 41
     assert model.post("rollback", {"version": 3})["rows"] == 42
+
+
+def test_a_stream_that_was_partly_undone_cannot_be_sent_again_under_its_key(server):
+    model, table = server.linear(), "a,y\n1,1\n2,2\n3,3\n"
+    with OpenStream(model, key="k") as stream:
+        for version, text in enumerate(("a,y\n1,1\n", "2,2\n"), 1):
+            stream.send(text)
+            wait_for(lambda version=version: model.describe()["version"] == version)
+        model.post("rollback", {"version": 1})
+        stream.send("3,3\n")
+        assert "a rollback" in problem(stream.answer(), 409)["detail"]
+    retry = functools.partial(model.send, "observe", table, type="text/csv", key="k", stream=True)
+    assert "only the rest" in problem(retry(), 422)["detail"]
+    assert model.describe()["rows"] == 1
+    model.post("rollback", {"version": 0})
+    assert retry().json()["rows"] == 3
 
 
 def test_a_rollback_needs_a_version_that_the_model_has_had(server):

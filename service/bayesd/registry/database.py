@@ -78,6 +78,13 @@ class Database:
     async def call(self, function: Callable[[Store], T]) -> T:
         return await self._in_thread(self._readers, lambda: function(self._store))
 
+    async def delete(self, name: str) -> bool:
+        if not self.is_shared:
+            return await self.call(lambda store: store.delete(name))
+        # It may wait for another replica's turn, which must not take a thread from the readers.
+        async with self._turns:
+            return await self._in_thread(self._turn_takers, lambda: self._store.delete(name))
+
     def commit(self, write: Write) -> Awaitable[Verdict]:
         """Writes that arrive during one sync to disk share the next, whatever their models."""
         return self._writes.submit(write)

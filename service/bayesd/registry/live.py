@@ -167,7 +167,7 @@ class LiveModel:
             jobs.clear()
         for job in [*jobs]:
             if job.claim and job.claim.key in verdict.overtaken_keys:
-                self._finish(job, _in_flight(job.claim.key))
+                self._finish(job, _overtaken(job.claim.key))
                 jobs.remove(job)
 
     def _publish(self, reached: Reached, own_rows: int | None) -> None:
@@ -194,3 +194,10 @@ def _cost(head: Snapshot, jobs: list[Job]) -> float:
 
 def _in_flight(key: str) -> Conflict:
     return Conflict(f"A request with Idempotency-Key {quote(key)} is still in flight. Retry later.")
+
+
+def _overtaken(key: str) -> Conflict:
+    return Conflict(
+        f"Another request with Idempotency-Key {quote(key)}, or a rollback, got ahead of this one. "
+        "Retry it."
+    )

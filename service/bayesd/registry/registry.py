@@ -113,7 +113,7 @@ class Registry:
 
     async def delete(self, name: str) -> None:
         async with self._lock(name):
-            if not await self._database.call(lambda store: store.delete(name)):
+            if not await self._database.delete(name):
                 raise _not_found(name)
             self._cache.remove(name)
             self._quarantined.pop(name, None)

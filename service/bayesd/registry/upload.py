@@ -13,6 +13,7 @@ from bayesd.registry.intake import UNCOUNTED_BYTES, intake
 from bayesd.registry.live import LiveModel
 from bayesd.registry.rounds import Claim
 from bayesd.registry.snapshot import Change
+from bayesd.store.protocol import PARTLY_UNDONE
 from bayesd.tables.columns import Notes, noted
 from bayesd.tables.records import Block, Digest, Document, Parser, pieces
 from bayesd.tables.schema import Batch
@@ -105,6 +106,8 @@ class Upload:
             return await self._consume(body)
         with self._model.holding(self._key):
             if receipt := await self._model.receipt(self._key):
+                if receipt.progress == PARTLY_UNDONE:
+                    raise _partly_undone()
                 self._receipt = receipt.progress
                 self._progress = codec.decode(receipt.progress, Progress)
                 self._committed = Outcome(receipt.version, receipt.rows, self._progress)
@@ -212,6 +215,14 @@ class Upload:
             self._receipt = receipt(applied.repeated)
         self._progress = progress.less(applied.repeated)
         self._committed = Outcome(applied.version, applied.rows, self._progress)
+
+
+def _partly_undone() -> BadInput:
+    detail = (
+        "a rollback undid some of this stream's rows, and the earlier ones stand. Send only the "
+        "rest, with a new key."
+    )
+    return BadInput.of(Fault(detail, "Idempotency-Key"))
 
 
 def _other_content() -> BadInput:

@@ -4,6 +4,9 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Protocol
 
+PARTLY_UNDONE = b""
+"""The `progress` of a stream that a rollback has cut in two."""
+
 
 @dataclass(frozen=True)
 class ModelRecord:

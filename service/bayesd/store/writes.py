@@ -4,7 +4,7 @@ import time
 from collections.abc import Sequence
 
 from bayesd.store import retention
-from bayesd.store.protocol import Commit, Enlistment, Verdict, Waiting, Write
+from bayesd.store.protocol import PARTLY_UNDONE, Commit, Enlistment, Verdict, Waiting, Write
 from bayesd.store.session import Session
 
 WAITING = "SELECT id, request, data, expires, has_default, settled, lapsed FROM waiting"
@@ -37,10 +37,14 @@ def _commit(session: Session, commit: Commit) -> Verdict:
         _undo(session, model, commit.undoes_after)
     if commit.receipts:
         session.run_each(
-            "INSERT INTO receipts VALUES (?, ?, ?, ?, ?, ?) ON CONFLICT (model, key) DO UPDATE SET "
+            "INSERT INTO receipts VALUES (?, ?, ?, ?, ?, ?, ?) "
+            "ON CONFLICT (model, key) DO UPDATE SET "
             "version = excluded.version, rows = excluded.rows, progress = excluded.progress, "
             "written = excluded.written",
-            ((model, r.key, r.version, r.rows, r.progress, now) for r in commit.receipts),
+            (
+                (model, r.key, r.version, r.rows, r.progress, now, r.version)
+                for r in commit.receipts
+            ),
         )
     if commit.settlements:
         session.run_each(
@@ -62,7 +66,11 @@ def _overtaken(session: Session, commit: Commit) -> tuple[str, ...]:
 
 
 def _undo(session: Session, model: str, version: int) -> None:
-    session.run("DELETE FROM receipts WHERE model = ? AND version > ?", model, version)
+    newer = "WHERE model = ? AND version > ?"
+    session.run(
+        f"DELETE FROM receipts {newer} AND coalesce(began, version) > ?", model, version, version
+    )
+    session.run(f"UPDATE receipts SET progress = ? {newer}", PARTLY_UNDONE, model, version)
     later = "WHERE model = ? AND settled > ?"
     session.run(f"DELETE FROM waiting {later} AND data IS NULL", model, version)
     session.run(

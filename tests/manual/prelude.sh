@@ -1,0 +1,23 @@
+# Lets a page's commands run unattended. $ADDRESS stands for localhost:8000.
+set -euo pipefail
+
+curl() {
+    command curl --silent --show-error --fail-with-body --noproxy '*' "${@/localhost:8000/$ADDRESS}"
+}
+
+# A server would never return, so it starts on a free port, and later commands go to it.
+bayesd() {
+    case $1 in serve | demo) ;; *) "$PYTHON" -m bayesd "$@"; return ;; esac
+    "$PYTHON" -m bayesd "$@" --host 127.0.0.1 --port 0 >server.log 2>&1 &
+    trap "kill $!; wait" EXIT
+    until ADDRESS=$(grep -Eom1 '127\.0\.0\.1:[0-9]+' server.log | head -1); do
+        kill -0 $! || { cat server.log; return 1; }
+        sleep 0.05
+    done
+}
+
+# The tests run under make already, which has installed everything. Only the recipe is left.
+make() {
+    recipe=$(command make --no-print-directory --dry-run -C "$ROOT" "$@" | tail -1)
+    case $1 in serve) eval "${recipe#.venv/bin/}" ;; *) test -n "$recipe" ;; esac
+}
