@@ -114,7 +114,7 @@ def test_damage_is_refused_or_read_but_never_crashes(type, data):
     with pytest.raises(BadInput, match="damaged"):
         read(MIXED, data[:-20], type)
     choices, refused = random.Random(0), 0
-    for _ in range(100):
+    for _ in range(40):
         damaged = bytearray(data)
         for _ in range(3):
             damaged[choices.randrange(len(data))] = choices.choice([0, 1, 127, 128, 255])

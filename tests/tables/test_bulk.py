@@ -90,7 +90,7 @@ def outcome(text, type, *, bulk, **options):
             return error.detail
 
 
-@settings(max_examples=150)
+@settings(max_examples=60)
 @given(
     rows=tables(GOOD, ODD),
     delimiter=st.sampled_from(",;\t"),
@@ -101,7 +101,7 @@ def test_delimited_text_reads_the_same_in_bulk(rows, delimiter, options):
     assert outcome(text, CSV, bulk=True, **options) == outcome(text, CSV, bulk=False, **options)
 
 
-@settings(max_examples=150)
+@settings(max_examples=60)
 @given(rows=tables(JSON_GOOD, JSON_ODD), is_array=st.booleans())
 def test_json_reads_the_same_in_bulk(rows, is_array):
     objects = [

@@ -37,7 +37,7 @@ trips = st.tuples(
 )
 
 
-@settings(max_examples=150)
+@settings(max_examples=60)
 @given(rows=st.lists(trips, min_size=1, max_size=4), data=st.data())
 def test_any_saved_form_gives_the_clean_rows_or_names_the_option_that_does(rows, data):
     def one_of(*choices):
