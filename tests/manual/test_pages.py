@@ -48,6 +48,7 @@ def test_the_commands_of_a_page_succeed(page, empty, tmp_path):
         ADDRESS=empty.url.removeprefix("http://"),
         PYTHON=sys.executable,
         ROOT=str(ROOT),
+        XDG_STATE_HOME=str(tmp_path),
     )
     prelude = (Path(__file__).parent / "prelude.sh").read_text()
     command = ["bash", "-c", prelude + script.replace(" &\n", "\n")]
