@@ -24,8 +24,8 @@ lint: $(INSTALLED_DEV)
 openapi: $(INSTALLED)
 	$(BIN)/bayesd openapi > openapi/openapi.json
 
-bench: $(INSTALLED)
-	$(BIN)/python benchmarks/long_stream.py $(ARGS)
+bench: $(INSTALLED_DEV)
+	$(BIN)/python -m benchmarks $(ARGS)
 
 # Needs uv. Add ARGS=--upgrade to move to the newest versions.
 pins:

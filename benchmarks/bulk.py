@@ -99,14 +99,14 @@ def at_ten_times() -> None:
         for rows in (ROWS, 10 * ROWS):
             body = write(table(rows), [*names(10), "y"])
             with serving() as ours:
-                ours.settle()
+                ours.warm_up()
                 took = upload(ours, "m", media_type, body, "?stream=true")
                 print(f"| {name} | {rows:,} | {took:.2f} | {ours.megabytes(peak=True):.0f} MB |")
 
 
 def main(rounds: int = 5) -> None:
     with threadpool_limits(1), serving() as ours, serving(app="benchmarks.rival:app") as rival:
-        ours.settle()
+        ours.warm_up()
         observing(ours, rival, rounds)
         predicting(ours, rounds)
     at_ten_times()

@@ -73,9 +73,18 @@ class Server:
         return int(re.findall(r"VmHWM:\s*(\d+)", status)[0]) * 1024 / 1e6
 
     def settle(self) -> None:
-        """Waits until what it does after its start is over."""
-        while psutil.Process(self.process.pid).cpu_percent(0.3) > 10:
-            pass
+        """Waits until it and its children are at rest."""
+        while True:
+            process = psutil.Process(self.process.pid)
+            with suppress(psutil.NoSuchProcess):
+                if all(each.cpu_percent(0.3) < 10 for each in (*process.children(), process)):
+                    return
+
+    def warm_up(self) -> None:
+        """Gives it enough work to load its compiled loops."""
+        self.create("warm-up")
+        self.load([("warm-up/observe", row) for row in observations(100)], 4, 2)
+        self.settle()
 
     def load(self, requests: Iterable[tuple[str, Any]], connections: int, seconds: int) -> Load:
         """wrk posts these bodies to these paths, round and round."""

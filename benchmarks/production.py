@@ -62,7 +62,7 @@ def _latency_beside(server: Server, work: Callable[[], object]) -> str:
 
 def neighbour() -> None:
     with serving() as server:
-        server.settle()
+        server.warm_up()
         server.create("quiet")
         for row in observations(30):
             server.post("quiet/observe", json=row)
@@ -141,7 +141,8 @@ def postgres(rounds: int = 3) -> None:
         ):
             for server, number in itertools.product((one, two), range(32)):
                 server.create(f"m{number}")
-            one.settle()
+            one.warm_up()
+            two.warm_up()
             print("| 32 connections | One worker | Two workers |\n|---|---|---|")
             for work, requests in works.items():
                 rates = [[s.load(requests, 32, 3).rate for s in (one, two)] for _ in range(rounds)]

@@ -19,7 +19,7 @@ def main(rounds: int = 5, seconds: int = 3) -> None:
         ours.create("plain")
         ours.create("forgetting", forget={"half_life": 1000})
         sides = [(ours, "plain"), (rival, "plain"), (bare, "plain"), (ours, "forgetting")]
-        ours.settle()
+        ours.warm_up()
         print("| Work | Connections | bayesd | Rival | Ratio | Bare app | With `forget` |")
         print("|---|---|---|---|---|---|---|")
         for route, connections in WORK:
