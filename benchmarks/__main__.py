@@ -1,4 +1,4 @@
-"""The figures of docs/performance.md. It needs Linux and wrk, and a machine with nothing else on."""
+"""The figures of docs/performance.md. It needs Linux and wrk, and a quiet machine."""
 
 import shutil
 import subprocess

@@ -305,7 +305,8 @@ class Calls:
         *,
         bounds: Mapping[str, Sequence[Any]] | None = None,
         x: Mapping[str, Any] | None = None,
-        strategy: Literal["thompson", "ucb", "expected_improvement"] | None = None,
+        strategy: Literal["thompson", "optimistic_thompson", "ucb", "expected_improvement"]
+        | None = None,
         goal: Literal["max", "min"] = "max",
         reward_class: answers.Cell = None,
         level: float | None = None,

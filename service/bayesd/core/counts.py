@@ -48,7 +48,7 @@ class Counts(ABC):
 
     @quietly
     def place(self, outcome: Vector) -> Placement:
-        middle = self.guess(0.5)
+        middle = np.maximum(self.guess(0.5), 0)
         below, mass, above = np.full((3, len(outcome)), np.nan)
         # Each is measured from its own tail, where a small probability keeps its digits.
         if len(low := np.flatnonzero(outcome <= middle)):

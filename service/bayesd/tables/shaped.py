@@ -37,7 +37,10 @@ def read_shaped(schema: Schema, x: Any, outcomes: Mapping[Role, Any]) -> Batch:
         raise BadInput.of(Fault(f"it is missing. Send the inputs in it: {listing(names)}.", "x"))
     if x == [] and names:
         raise BadInput.of(Fault("it holds no rows. Send at least one.", "x"))
-    if x is None and isinstance(first := outcomes.get("id", outcomes.get("y")), list) and first:
+    if x is None and isinstance(first := outcomes.get("id", outcomes.get("y")), list):
+        if not first:
+            field = "id" if "id" in outcomes else "y"
+            raise BadInput.of(Fault("it holds no rows. Send at least one.", field))
         x = [{}] * len(first)
     if not is_many(x):
         table = Table(1)

@@ -29,6 +29,7 @@ KNOWN = {"prior": {"std": 1}, "noise": {"std": 1}}
         (StudentT(3 * ONES, 2 * ONES, np.inf), stats.norm(3, 2), Y),
         (Exponentiated(StudentT(ONES, ONES / 2, np.inf)), stats.lognorm(0.5, scale=np.e), Y + 1),
         (NegativeBinomial(3 * ONES, 0 * ONES), stats.poisson(3), Y),
+        (NegativeBinomial(0.05 * ONES, 0 * ONES), stats.poisson(0.05), Y),
         (NegativeBinomial(3 * ONES, 3 * ONES), stats.nbinom(3, 0.5), Y),
         (BetaBinomial(30 * ONES, 2 * ONES, 9 * ONES), stats.betabinom(30, 2, 9), Y),
     ],
@@ -133,6 +134,12 @@ def test_every_kind_scores_a_file_without_changing_what_it_learns_from_it(case):
     assert repr(told(head.restoring(head.saved(), 1), latest=5)) == repr(found)
 
 
+def test_a_vague_prediction_with_a_long_tail_does_not_swamp_the_error():
+    head, [vague] = streamed(spec_of("poisson", prior={"std": 5}), {"y": [3]})
+    assert vague.mean[0] > 1e5
+    assert told(head)["mae"] == pytest.approx(3 - np.exp(0))
+
+
 def test_a_file_is_never_scored_by_a_model_that_has_seen_the_row():
     random = np.random.default_rng(1)
     columns = {"id": np.arange(200), "y": random.normal(size=200)}
@@ -158,6 +165,7 @@ def test_blocks_rise_within_the_rows_and_are_few(seen, rows, cost):
     assert starts == sorted(set(starts))
     assert 0 <= starts[0] <= starts[-1] < rows
     assert len(starts) <= (129 if cost == 1 else 3)
+    assert rows - starts[-1] <= max(1000, (seen + rows) / 16)
 
 
 def test_advice_names_what_is_wrong():

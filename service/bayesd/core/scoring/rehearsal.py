@@ -30,10 +30,12 @@ def block_starts(seen: int, rows: int, memory: float, step_cost: float) -> list[
     Blocks shrink towards the end, since the latest marks are those that `calibrate` acts on.
     """
     steps = int(min(max(_REHEARSAL_BUDGET / max(step_cost, 1), 2), _MOST_STEPS))
-    starts = _walk_back(seen, rows, memory, parts=8)
-    if len(starts) > steps + 1:
-        starts = _walk_back(seen, rows, memory, parts=0)[-steps:]
-    return starts
+    for parts in (8, 2):
+        if len(starts := _walk_back(seen, rows, memory, parts)) <= steps + 1:
+            return starts
+    starts = _walk_back(seen, rows, memory, parts=0)[-steps:]
+    # However coarse the others are, the recent rows are judged by a model that is up to date.
+    return [*starts, rows - RECENT_ROWS] if rows - starts[-1] > 2 * RECENT_ROWS else starts
 
 
 def _walk_back(seen: int, rows: int, memory: float, parts: int) -> list[int]:

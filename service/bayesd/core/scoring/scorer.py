@@ -7,6 +7,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from bayesd.core.arrays import EPSILON, Indices, Mask, Matrix, Vector, blocks, quietly
+from bayesd.core.distributions import StudentT
 from bayesd.core.model import Label, Model, Prediction
 from bayesd.core.rows import Rows, positions
 from bayesd.core.scoring import marks, rehearsal
@@ -137,7 +138,7 @@ def _mark(
         probabilities = _probabilities(prediction, card.baselines.classes)
         marks.mark_classes(table, probabilities, shares, binary=prediction.classes is None)
         return card, known
-    marks.mark_quantities(table, prediction.mean, prediction.observation, rows.target)
+    marks.mark_quantities(table, _centre(prediction), prediction.observation, rows.target)
     known &= ~np.isnan(table[:, Mark.TAIL])
     if card.calibration is None:
         return card, known
@@ -145,6 +146,15 @@ def _mark(
     calibration, hits = card.calibration.after(prediction.observation, outcome)
     table[:, marks.COVERED] = hits[:, _REPORTED]
     return replace(card, calibration=calibration), known
+
+
+def _centre(prediction: Prediction) -> Vector:
+    """The mean, unless a long tail carries it: one such row would swamp the error of all."""
+    mean = prediction.mean
+    if isinstance(prediction.observation, StudentT):
+        return mean
+    vague = ~(prediction.model_variance <= 4 * mean**2) | np.isinf(mean)
+    return np.where(vague, prediction.mean_function.quantile(0.5), mean) if vague.any() else mean
 
 
 def _probabilities(prediction: Prediction, classes: tuple[str, ...]) -> Matrix:
