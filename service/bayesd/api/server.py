@@ -14,11 +14,11 @@ from tempfile import TemporaryDirectory
 
 import uvicorn
 from threadpoolctl import threadpool_limits
-from uvicorn.protocols.http.httptools_impl import HttpToolsProtocol
 
 from bayesd.api import logs
 from bayesd.api.app import create_app
-from bayesd.api.body import ARRIVED, Deadlines
+from bayesd.api.body import Deadlines
+from bayesd.api.connection import Connection
 from bayesd.api.gate import Gate
 from bayesd.api.metrics import Metrics
 from bayesd.api.shortcut import Shortcut
@@ -35,30 +35,8 @@ logger = logging.getLogger("bayesd")
 
 _BODY_GRACE_SECONDS = 2
 _REQUEST_GRACE_SECONDS = 8
-_LINGER_SECONDS = 2
-
-
-class _Connection(HttpToolsProtocol):
-    """Hangs up on a body that keeps arriving after its answer.
-
-    Most clients read no answer until they have sent everything. An endless stream that was refused
-    would never find out, and all its later rows would be thrown away in silence.
-    """
-
-    _answered_at = 0.0
-
-    def on_response_complete(self) -> None:
-        self._answered_at = self.loop.time()
-        super().on_response_complete()
-
-    def on_message_complete(self) -> None:
-        self.scope[ARRIVED] = True  # type: ignore[literal-required]
-        super().on_message_complete()
-
-    def on_body(self, body: bytes) -> None:
-        if self.cycle.response_complete and self.loop.time() > self._answered_at + _LINGER_SECONDS:
-            self.transport.close()
-        super().on_body(body)
+# Requests in flight hold more objects than the default, and would be scanned again and again.
+_OBJECTS_BETWEEN_COLLECTIONS = 20_000
 
 
 class _Server(uvicorn.Server):
@@ -76,6 +54,7 @@ class _Server(uvicorn.Server):
             self._flushing = asyncio.create_task(workers.keep_flushing())
         # What exists now lives for good; scanning it again only adds pauses.
         gc.freeze()
+        gc.set_threshold(_OBJECTS_BETWEEN_COLLECTIONS)
         compiler.when_loaded(gc.freeze)
         for listener in sockets or ():
             host, port, *_ = listener.getsockname()
@@ -131,7 +110,7 @@ def _serve(
             metrics.workers = WorkerMetrics(metrics_directory, metrics)
         config = uvicorn.Config(
             Gate(Shortcut(app), settings, metrics),
-            http=_Connection,
+            http=Connection,
             lifespan="off",
             ws="none",
             log_config=None,
