@@ -32,14 +32,33 @@ _PLAIN = frozenset({str, int, float, bool, type(None)})
 _to_json = json.JSONEncoder(separators=(",", ":"), check_circular=False).encode
 
 
+class _Arrays:
+    """Gathered without a copy, since a log entry can be most of a large request."""
+
+    def __init__(self) -> None:
+        self.parts: list[Any] = []
+        self._size = 0
+
+    def add(self, array: np.ndarray[Any, Any]) -> dict[str, Any]:
+        kind, offset = array.dtype.kind, self._size
+        # BLAS rounds differently by memory order, and a restart should not change a digit.
+        order: Literal["C", "F"] = "F" if array.flags.fnc else "C"
+        self.parts.append(flat := array.astype(_ARRAY_TYPES[kind], copy=False).ravel(order))
+        if padding := -flat.nbytes % 8:
+            self.parts.append(bytes(padding))
+        self._size += flat.nbytes + padding
+        return {"type": kind, "shape": array.shape, "order": order, "offset": offset}
+
+
 def encode(value: object) -> bytes:
-    arrays = bytearray()
+    arrays = _Arrays()
     text = _to_json(_to_tree(value, arrays)).encode()
     # Padding keeps the arrays aligned, so that they can be used where they lie.
     text += b" " * (-(_HEAD.size + _LENGTH.size + len(text)) % 8)
-    front = _LENGTH.pack(len(text)) + text
-    checksum = zlib.crc32(arrays, zlib.crc32(front))
-    return b"".join([_HEAD.pack(_MAGIC, FORMAT, checksum), front, arrays])
+    parts, checksum = [_LENGTH.pack(len(text)), text, *arrays.parts], 0
+    for part in parts:
+        checksum = zlib.crc32(part, checksum)
+    return b"".join([_HEAD.pack(_MAGIC, FORMAT, checksum), *parts])
 
 
 def format_of(data: bytes) -> int | None:
@@ -78,7 +97,7 @@ def decode(data: bytes, shape: type[T]) -> T:
     return value
 
 
-def _to_tree(value: Any, arrays: bytearray) -> Any:
+def _to_tree(value: Any, arrays: _Arrays) -> Any:
     if names := getattr(value, "__dataclass_fields__", None):
         return {
             name: each if type(each := getattr(value, name)) in _PLAIN else _to_tree(each, arrays)
@@ -87,13 +106,7 @@ def _to_tree(value: Any, arrays: bytearray) -> Any:
     if isinstance(value, bytes):
         value = np.frombuffer(value, np.uint8)
     if isinstance(value, np.ndarray):
-        kind, offset = value.dtype.kind, len(arrays)
-        # BLAS rounds differently by memory order, and a restart should not change a digit.
-        order: Literal["C", "F"] = "F" if value.flags.fnc else "C"
-        arrays += value.astype(_ARRAY_TYPES[kind], copy=False).tobytes(order)
-        if padding := -len(arrays) % 8:
-            arrays += bytes(padding)
-        return {"type": kind, "shape": value.shape, "order": order, "offset": offset}
+        return arrays.add(value)
     if isinstance(value, dict):
         return [[key, _to_tree(each, arrays)] for key, each in value.items()]
     if isinstance(value, tuple):
