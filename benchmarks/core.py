@@ -27,6 +27,7 @@ from bayesd.spec import parse_spec
 # Inputs, rows learned before the timing, and rows timed: enough growth to include retuning.
 STREAMS = ((10, 5000, 5000), (100, 5000, 2500), (1000, 4000, 2000))
 TURNS = 10
+BLOCK = 32
 # The peers' cost does not depend on how many rows they have seen, so they run on a sample.
 PEER_SECONDS_A_TURN = 0.03
 LEVELS = tuple("abcdefgh")
@@ -71,7 +72,10 @@ class Ours:
         self.model = model
 
     def step(self, rows: Rows) -> None:
-        self.model.predict(rows.inputs)
+        if len(rows) == 1:
+            self.model.predict(rows.inputs)
+        else:
+            self.model.foresee(rows)
         self.learn(rows)
 
     def learn(self, rows: Rows) -> None:
@@ -118,18 +122,19 @@ def sampled(steps: list[Callable[[], None]]) -> float:
     return (time.process_time() - began) / done
 
 
-def stream(kind: str, inputs: int, before: int, timed: int, half_life: int, seed: int) -> Pair:
-    """Predict, then update, a row at a time."""
+def stream(
+    kind: str, inputs: int, before: int, timed: int, seed: int, half_life: int = 0, block: int = 1
+) -> Pair:
+    """Predict each row, then update. Ours is given `block` rows a call, and the peer one."""
     rows = make_rows(kind, inputs, before + timed, seed)
     forget = {"half_life": half_life} if half_life else None
     ours = Ours(make_model(kind, inputs, forget=forget).learn(rows[:before]))
     smoothing = 2 ** (-1 / half_life) if half_life else None
     prepare = river(rows[:before], smoothing) if kind == "linear" else bandits(rows[:before])
     own, peer = 0.0, 0.0
-    for turn in pieces(rows[before:], timed // TURNS):
-        singles = pieces(turn, 1)
-        own += ours.run(singles)
-        peer += sampled([prepare(row) for row in singles]) * len(turn)
+    for turn in pieces(rows[before:], timed // TURNS // block * block):
+        own += ours.run(pieces(turn, block))
+        peer += sampled([prepare(row) for row in pieces(turn, 1)]) * len(turn)
     return Pair(own / timed, peer / timed)
 
 
@@ -149,24 +154,32 @@ def bulk_predicting(inputs: int, count: int, seed: int) -> Pair:
     return Pair(own / count, bare / count)
 
 
-def comparisons(widest: int) -> Iterator[tuple[str, str, Callable[[int], Pair]]]:
-    streams = [sizes for sizes in STREAMS if sizes[0] <= widest]
+Comparison = tuple[str, str, Callable[[int], Pair]]
+
+
+def streams(widest: int, work: str, block: int) -> Iterator[Comparison]:
     for kind, peer in (("linear", "River"), ("logistic", "bayesianbandits")):
-        for sizes in streams:
-            work = f"{kind}, predict then update, d = {sizes[0]}"
-            yield work, peer, partial(stream, kind, *sizes, 0)
-    for inputs, before, timed in streams[:2]:
-        work = f"linear with forgetting, d = {inputs}"
-        yield work, "River, smoothing", partial(stream, "linear", inputs, before, timed, 1000)
+        for sizes in STREAMS:
+            if sizes[0] <= widest:
+                measure = partial(stream, kind, *sizes, block=block)
+                yield f"{kind}, {work}, d = {sizes[0]}", peer, measure
+
+
+def comparisons(widest: int) -> Iterator[Comparison]:
+    yield from streams(widest, "predict then update", 1)
+    for sizes in STREAMS[:2]:
+        if sizes[0] <= widest:
+            work = f"linear with forgetting, d = {sizes[0]}"
+            yield work, "River, smoothing", partial(stream, "linear", *sizes, half_life=1000)
     for inputs, count in ((10, 500_000), (100, 50_000)):
         yield f"block learning, d = {inputs}", "`dsyrk`", partial(block_learning, inputs, count)
     yield "bulk predict, d = 100", "triangular solve", partial(bulk_predicting, 100, 50_000)
 
 
-def compare(widest: int, runs: int, only: str) -> None:
-    print("| Work | Beside | Ours, µs a row | Theirs, µs a row | Times as fast |")
+def compare(title: str, lines: Iterator[Comparison], runs: int, only: str) -> None:
+    print(f"| {title} | Beside | Ours, µs a row | Theirs, µs a row | Times as fast |")
     print("|---" * 5 + "|")
-    for work, peer, measure in comparisons(widest):
+    for work, peer, measure in lines:
         if only in work:
             pairs = [measure(seed) for seed in range(runs)]
             ours, theirs = median(p.ours for p in pairs), median(p.peer for p in pairs)
@@ -235,7 +248,13 @@ def main(arguments: list[str] | None = None) -> None:
     compiler.load()
     with threadpool_limits(1):
         if options.only not in ("calls", "growth"):
-            compare(options.widest, options.runs, options.only)
+            compare("Work", comparisons(options.widest), options.runs, options.only)
+            print()
+            title = (
+                f"Each row predicted after those before it: ours {BLOCK} rows a call, theirs one"
+            )
+            blocks = streams(options.widest, "foresee then learn", BLOCK)
+            compare(title, blocks, options.runs, options.only)
         for name, table in (("calls", partial(calls, options.runs)), ("growth", growth)):
             if options.only in ("", name):
                 print()

@@ -108,13 +108,15 @@ def stream(kind, **fields):
         asked = Inputs(values, {2: (str(random.integers(3)),)})
         prediction = model.predict(asked)
         rows = Rows(asked, 1.0 * random.integers(2, size=size), random.uniform(0.5, 2, size))
+        foreseen = model.foresee(rows)
         stored = codec.encode(model.learn(codec.decode(codec.encode(rows), Rows)).state)
         model = empty.restore(codec.decode(stored, type(empty.state)))
-        yield prediction.mean.tobytes(), prediction.model_variance.tobytes(), stored
+        for each in (prediction, foreseen):
+            yield each.mean.tobytes(), each.model_variance.tobytes(), stored
 
 
 @pytest.mark.parametrize("forget", [None, {"half_life": 30}])
-@pytest.mark.parametrize("kind", ["linear", "logistic"])
+@pytest.mark.parametrize("kind", ["linear", "logistic", "poisson"])
 def test_both_forms_give_the_same_bits_and_stored_arrays_stay_compiled(kind, forget, monkeypatch):
     with monkeypatch.context() as patch:
         for each in compiler._loops:

@@ -166,6 +166,9 @@ class ConjugateModel:
             found.append(Caveat("not_enough_rows", detail, unknown))
         return replace(prediction, caveats=tuple(found))
 
+    def foresee(self, rows: Rows) -> Prediction:
+        return self.predict(rows.inputs)
+
     @quietly
     def sample(self, count: int, random: np.random.Generator, at: Inputs | None = None) -> Draws:
         self._check_answer(

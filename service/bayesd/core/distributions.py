@@ -3,13 +3,16 @@
 import math
 from dataclasses import dataclass
 from functools import lru_cache
-from typing import Protocol
+from typing import Protocol, TypeAlias
 
 import numpy as np
 from scipy import special
 
 from bayesd.core.arrays import Vector, quietly
 from bayesd.core.records import record, replace
+
+PerRow: TypeAlias = Vector | float
+"""A value for each row, or one for them all."""
 
 
 class Quantiles(Protocol):
@@ -41,7 +44,7 @@ class StudentT:
 
     location: Vector
     scale: Vector
-    freedom: float
+    freedom: PerRow
 
     @property
     def variance(self) -> Vector:
@@ -51,6 +54,10 @@ class StudentT:
     def quantile(self, probability: float) -> Vector:
         if probability == 0.5:
             return self.location
+        if isinstance(self.freedom, np.ndarray):
+            return self.location + self.scale * np.asarray(
+                special.stdtrit(self.freedom, probability)
+            )
         return self.location + self.scale * _standard_quantile(self.freedom, probability)
 
     @quietly
@@ -69,7 +76,7 @@ def _standard_quantile(freedom: float, probability: float) -> float:
 
 
 @quietly
-def place_in_student(gap: Vector, scale: Vector, freedom: Vector | float) -> Placement:
+def place_in_student(gap: Vector, scale: Vector, freedom: PerRow) -> Placement:
     # An exact hit on a certain prediction is 0/0, and lies in the middle.
     score = np.where((gap == 0) & (scale == 0), 0.0, gap / scale)
     # Past this the density is the normal's to every digit, and infinity would give NaN.
@@ -103,6 +110,8 @@ class Exponentiated:
         return replace(placed, log_density=placed.log_density - np.log(outcome))
 
 
-def variance_factor(freedom: float) -> float:
+def variance_factor(freedom: PerRow) -> PerRow:
     """The variance of a standard t."""
+    if isinstance(freedom, np.ndarray):
+        return 1 / np.maximum(1 - 2 / freedom, 0.0)
     return 1 / (1 - 2 / freedom) if freedom > 2 else math.inf

@@ -5,9 +5,9 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from bayesd.core import arrays, caveats, guards, loops
-from bayesd.core.arrays import Mask, Matrix, blocks, cached_rows, column_norms, quietly
-from bayesd.core.distributions import StudentT, variance_factor
+from bayesd.core import arrays, caveats, guards, loops, sweeps
+from bayesd.core.arrays import Mask, Matrix, Vector, blocks, cached_rows, column_norms, quietly
+from bayesd.core.distributions import PerRow, StudentT, variance_factor
 from bayesd.core.factor import Factor, stack
 from bayesd.core.features import Features
 from bayesd.core.forgetting import Forgetting, advance, must_catch_up
@@ -265,6 +265,41 @@ class LinearModel:
         return replace(prediction, caveats=found) if found else prediction
 
     @quietly
+    def foresee(self, rows: Rows) -> Prediction:
+        if len(rows) < 2 or any(self._about_noise(self._noise)):
+            return self.predict(rows.inputs)
+        model = self._widened(self.features.grown(rows.inputs))
+        if model._solution.blind_spots is not None or not model._solution.rank:
+            return self.predict(rows.inputs)
+        posterior = model.state.posterior
+        pieces = (
+            (posterior.measure(model._augmented(piece)), piece.weight)
+            for piece in rows.pieces(cached_rows(model.features.size))
+        )
+        both = sweeps.foresee_linear(posterior.factor.root, pieces)
+        location, std = both[0] + posterior.factor.origin[-1], both[1]
+        noise_std, freedom = self._noise_before_each(rows, location, std)
+        if tunes_noise(self.prior, self.noise):
+            latent = StudentT(location, self._weights.std * std, math.inf)
+        else:
+            latent = StudentT(location, noise_std * std, freedom)
+        return self.transform.predict(latent, noise_std, freedom)
+
+    def _noise_before_each(
+        self, rows: Rows, location: Vector, std: Vector
+    ) -> tuple[PerRow, PerRow]:
+        """Each row adds its weight to the freedom, and its standardised error to the misfit."""
+        noise = self._noise
+        if noise.freedom == math.inf:
+            return noise.std, noise.freedom
+        freedom = _running(np.add, noise.freedom, rows.weight)
+        if tunes_noise(self.prior, self.noise):
+            return noise.std, freedom
+        errors = (self.transform.forward(rows.target) - location) / np.hypot(rows.weight**-0.5, std)
+        misfit = _running(np.hypot, noise.std * math.sqrt(noise.freedom), errors)
+        return misfit / np.sqrt(freedom), freedom
+
+    @quietly
     def sample(self, count: int, random: np.random.Generator, at: Inputs | None = None) -> Draws:
         model = self if at is None else self._widened(self.features.grown(at))
         size = model.features.size
@@ -340,6 +375,13 @@ class LinearModel:
             yield Caveat(
                 "no_noise", "Every row so far fits exactly, so the noise is taken as zero."
             )
+
+
+def _running(combine: np.ufunc, first: float, values: Vector) -> Vector:
+    """`first`, combined with all the values before each."""
+    totals = np.empty(len(values))
+    totals[0], totals[1:] = first, values[:-1]
+    return combine.accumulate(totals)
 
 
 def _about_undetermined(rows: Mask) -> Iterator[Caveat]:

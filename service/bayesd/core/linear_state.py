@@ -8,7 +8,7 @@ import numpy as np
 
 from bayesd.core import tuning
 from bayesd.core.arrays import Mask, Matrix, Vector
-from bayesd.core.factor import Factor
+from bayesd.core.factor import Factor, measured_from
 from bayesd.core.features import Features
 from bayesd.core.forgetting import NOTHING, Clock
 from bayesd.core.moments import Moments
@@ -109,6 +109,10 @@ class Posterior:
     def plus(self, measured: Matrix) -> "Posterior":
         """With rows that the data's factor has measured: the two have the same origin."""
         return replace(self, factor=self.factor.plus(self._active(measured)))
+
+    def measure(self, augmented: Matrix) -> Matrix:
+        """Rows [φ y] in the factor's terms, and from its origin."""
+        return measured_from(self.factor.origin, self._active(augmented))
 
     @property
     def holds_terms(self) -> bool:

@@ -23,6 +23,15 @@ OutTable: TypeAlias = Annotated[Matrix, Layout(2, contiguous=True, written=True)
 # Constants are compiled in, and the cache notices changes to this file alone: import none.
 _LEAST_SHARE_OF_SPREAD = 0.5
 _SAFE_SQUARES = (1e-280, 1e280)
+_LARGEST_EXPONENT = 709.0
+_PLAIN_STEPS = 12
+# A sweep loses as many digits as its rows shrink a std by, so it stops at this factor.
+_MOST_SHRUNK = 1e5
+
+LARGEST_LATENT_STD = 1e9
+"""Past this, a latent value is the difference of numbers too large to give it any digits."""
+NORMAL, BERNOULLI, POISSON = 0.0, 1.0, 2.0
+"""The families that `sweep` knows."""
 
 
 @part
@@ -133,6 +142,89 @@ def _norm(values: Vector) -> float:
     return length
 
 
+# Rows in order
+
+
+@loop()
+def sweep(
+    whitened: OutTable,
+    target: Values,
+    weight: Values,
+    family: float,
+    tolerance: float,
+    out: OutTable,
+    step: OutValues,
+) -> tuple[int, float]:
+    """Conditions standard normal u on each row in turn, by Potter's square-root update.
+
+    Row i has the latent value out[0, i] + whitened[:, i]·u. `out` gets its mean and std after the
+    rows before it, and its site's precision; two more lines are scratch. Gives how many rows were
+    done, and the sum of their heights at the mode. `step`, from zero, gets the last mean of u.
+    Normal rows need neither of those, and the first of them is always done.
+    """
+    _require(whitened.shape[1] == len(target) == len(weight) == out.shape[1])
+    _require(len(out) == 5 and len(step) == len(whitened))
+    mean, shocks, shrinks = out[0], out[3], out[4]
+    done, heights, shrunk = 0, 0.0, 1.0
+    while done < len(target) and shrunk < _MOST_SHRUNK:
+        i, direction = done, whitened[:, done]
+        std = _norm(direction)
+        if family == NORMAL:
+            precision, height = weight[i], 0.0
+            widening = _hypot(1.0, math.sqrt(precision) * std)
+            shock = (target[i] - mean[i]) / widening * (precision * std / widening)
+        else:
+            shock, precision, height = _mode(family, mean[i], std, target[i], weight[i], tolerance)
+            if math.isnan(height):
+                break
+            widening = _hypot(1.0, math.sqrt(precision) * std)
+        out[1, i], out[2, i], shocks[i], shrinks[i] = std, precision, shock, 1 - 1 / widening
+        done, heights, shrunk = done + 1, heights + height, shrunk * widening
+        _divide(direction, std if std > 0 else 1.0)
+        # The later rows' places in `shocks` are still free.
+        _narrow(whitened, i, shrinks[i], shocks[done:])
+        _subtract(mean[done:], -shock, shocks[done:])
+    for i in range(done - 1 if family != NORMAL else -1, -1, -1):
+        _subtract(step, shrinks[i] * _dot(whitened[:, i], step) - shocks[i], whitened[:, i])
+    return done, heights
+
+
+@part
+def _mode(
+    family: float, mean: float, std: float, target: float, weight: float, tolerance: float
+) -> tuple[float, float, float]:
+    """For f = mean + std·u: the mode of u, and the row's curvature in f and the height there.
+
+    NaN if plain Newton steps do not find it, which leaves the rare hard row to a line search.
+    """
+    shock, lowest, settled = 0.0, -math.inf, False
+    for _ in range(_PLAIN_STEPS if std < LARGEST_LATENT_STD else 0):
+        log_density, gradient, curvature = site(family, mean + std * shock, target)
+        height = weight * log_density - shock * shock / 2
+        if settled and math.isfinite(height):
+            return shock, weight * curvature, height
+        if not height > lowest:
+            break
+        slope = weight * std * gradient - shock
+        step = slope / (1 + weight * curvature * std * std)
+        shock, lowest, settled = shock + step, height, slope * step < tolerance
+    return math.nan, math.nan, math.nan
+
+
+@part
+def site(family: float, latent: float, target: float) -> tuple[float, float, float]:
+    """A likelihood's log density, gradient and curvature for one row."""
+    if family == BERNOULLI:
+        sign, odds = 2 * target - 1, math.exp(-abs(latent))
+        margin, smaller = sign * latent, odds / (1 + odds)
+        log_density = (0.0 if margin > 0 else margin) - math.log1p(odds)
+        return log_density, sign * (smaller if margin > 0 else 1 - smaller), smaller * (1 - smaller)
+    if latent > _LARGEST_EXPONENT:
+        return -math.inf, -math.inf, math.inf
+    gap, mean = latent - math.log(max(target, 1.0)), math.exp(latent)
+    return target * (gap - math.expm1(gap)) if target > 0 else -mean, target - mean, mean
+
+
 # The moments of columns
 
 
@@ -239,6 +331,32 @@ def _subtract(values: Vector, factor: float, other: Vector) -> None:
 def _subtract_cells(values: Vector, factor: float, other: Vector) -> None:
     for j in range(len(values)):
         values[j] -= factor * other[j]
+
+
+def _divide(values: Vector, divisor: float) -> None:
+    values /= divisor
+
+
+@compiled_form_of(_divide)
+def _divide_cells(values: Vector, divisor: float) -> None:
+    for j in range(len(values)):
+        values[j] /= divisor
+
+
+def _narrow(columns: Matrix, at: int, share: float, along: Vector) -> None:
+    """Each column after the unit one `at` loses a `share` of its part `along` that."""
+    unit, later = columns[:, at : at + 1], columns[:, at + 1 :]
+    along[:] = _sum_in_order(unit * later)
+    later -= share * unit * along
+
+
+@compiled_form_of(_narrow)
+def _narrow_cells(columns: Matrix, at: int, share: float, along: Vector) -> None:
+    _clear(along)
+    for k in range(len(columns)):
+        _subtract(along, -columns[k, at], columns[k, at + 1 :])
+    for k in range(len(columns)):
+        _subtract(columns[k, at + 1 :], share * columns[k, at], along)
 
 
 def _dot(a: Vector, b: Vector) -> float:

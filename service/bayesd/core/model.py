@@ -177,6 +177,14 @@ class Model(Protocol):
 
     def predict(self, inputs: Inputs, method: Method = "laplace") -> Prediction: ...
 
+    def foresee(self, rows: Rows) -> Prediction:
+        """Each row as predicted after learning those before it, for scoring. Nothing is kept.
+
+        The tuning stays as it is, and no row ages meanwhile. Of the caveats, only
+        `not_enough_rows` need be given. Where a model has no quick way, this may be just
+        `predict(rows.inputs)`: staler, but no row's outcome ever enters its own prediction.
+        """
+
     def sample(self, count: int, random: np.random.Generator, at: Inputs | None = None) -> Draws:
         """Draws of the weights, or of the mean function jointly `at` some rows."""
 

@@ -6,7 +6,7 @@ from typing import Protocol
 import numpy as np
 
 from bayesd.core.arrays import Matrix, Vector
-from bayesd.core.distributions import Exponentiated, StudentT, variance_factor
+from bayesd.core.distributions import Exponentiated, PerRow, StudentT, variance_factor
 from bayesd.core.model import Prediction
 
 
@@ -21,7 +21,7 @@ class Transform(Protocol):
     def mean_function(self, latent: Matrix, noise_std: float) -> Matrix:
         """The mean of y, given f."""
 
-    def predict(self, latent: StudentT, noise_std: float, noise_freedom: float) -> Prediction: ...
+    def predict(self, latent: StudentT, noise_std: PerRow, noise_freedom: PerRow) -> Prediction: ...
 
 
 @dataclass(frozen=True)
@@ -35,9 +35,9 @@ class Identity:
     def mean_function(self, latent: Matrix, noise_std: float) -> Matrix:
         return latent
 
-    def predict(self, latent: StudentT, noise_std: float, noise_freedom: float) -> Prediction:
+    def predict(self, latent: StudentT, noise_std: PerRow, noise_freedom: PerRow) -> Prediction:
         noise_variance = np.empty(len(latent.location))
-        noise_variance.fill(noise_std * noise_std * variance_factor(noise_freedom))
+        noise_variance[:] = noise_std * noise_std * variance_factor(noise_freedom)
         return Prediction(
             observation=_with_noise(latent, noise_std, noise_freedom),
             mean_function=latent,
@@ -61,7 +61,7 @@ class Log:
     def mean_function(self, latent: Matrix, noise_std: float) -> Matrix:
         return np.exp(latent + noise_std * noise_std / 2)
 
-    def predict(self, latent: StudentT, noise_std: float, noise_freedom: float) -> Prediction:
+    def predict(self, latent: StudentT, noise_std: PerRow, noise_freedom: PerRow) -> Prediction:
         observed = _with_noise(latent, noise_std, noise_freedom)
         model, noise = latent.scale**2, noise_std * noise_std
         mean = np.exp(latent.location + (model + noise) / 2)
@@ -76,5 +76,5 @@ class Log:
         )
 
 
-def _with_noise(latent: StudentT, noise_std: float, noise_freedom: float) -> StudentT:
+def _with_noise(latent: StudentT, noise_std: PerRow, noise_freedom: PerRow) -> StudentT:
     return StudentT(latent.location, np.hypot(latent.scale, noise_std), noise_freedom)

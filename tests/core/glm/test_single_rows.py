@@ -5,10 +5,10 @@ import numpy as np
 import pytest
 from scipy.special import expit
 
+from bayesd.core import loops
 from bayesd.core.factor import triangle
 from bayesd.core.gaussian import Gaussian
 from bayesd.core.latent import Normal
-from bayesd.core.likelihoods.base import Loss
 from bayesd.core.likelihoods.bernoulli import Bernoulli
 from bayesd.core.likelihoods.poisson import Poisson
 from bayesd.core.solvers import conditioning
@@ -21,8 +21,10 @@ OUTCOMES = [(Bernoulli(), 0.0), (Bernoulli(), 1.0), (Poisson(), 0.0), (Poisson()
 @pytest.mark.parametrize(("loss", "target"), OUTCOMES)
 def test_a_site_without_arrays_is_the_likelihoods_own(loss, target):
     for latent in (-700.0, -30.0, -0.3, 0.0, 2.0, 45.0, 700.0):
-        expected = Loss.site(loss, latent, target)
-        np.testing.assert_allclose(loss.site(latent, target), expected, rtol=1e-14)
+        at, y = np.array([[latent]]), np.array([target])
+        own = loss.log_density(at, y), loss.gradient(at, y), loss.curvature(at).values
+        expected = [each.item() for each in own]
+        np.testing.assert_allclose(loops.site(loss.family, latent, target), expected, rtol=1e-14)
 
 
 @pytest.mark.parametrize(("loss", "target"), OUTCOMES)
@@ -32,7 +34,7 @@ def test_solving_along_one_row_finds_the_mode_of_all_the_weights(loss, target):
     row = random.normal(size=(1, 5))
     outcomes = Outcomes(loss, np.array([target]), np.array([2.5]), np.array([[0.4]]))
 
-    found, height = conditioning._along_one_row(prior, row, outcomes, 1e-12)
+    found, height = conditioning.row_by_row(prior, SharedDesign(row, 1), outcomes, 1e-12)
     expected, peak = conditioning._in_weight_space(prior, SharedDesign(row, 1), outcomes, 1e-12)
     np.testing.assert_allclose(found.mean, expected.mean, atol=1e-10)
     np.testing.assert_allclose(found.root, expected.root, atol=1e-10)

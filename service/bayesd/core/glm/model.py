@@ -31,6 +31,7 @@ from bayesd.core.priors import AutoPrior, Prior
 from bayesd.core.records import cached_property, record, replace
 from bayesd.core.rows import Inputs, Levels, Rows
 from bayesd.core.solvers import maximise
+from bayesd.core.solvers.conditioning import can_sweep
 from bayesd.errors import Fault, TooLarge, Unanswerable, listing
 
 # In operations, as `cost` counts them: the largest refit that is done on the spot, and how much
@@ -249,6 +250,21 @@ class GlmModel:
         if chains:
             prediction = replace(prediction, effective_sample_size=chains.effective_size)
         return replace(prediction, caveats=found) if found else prediction
+
+    @quietly
+    def foresee(self, rows: Rows) -> Prediction:
+        """Softmax has several latent values a row, and overdispersed counts a second factor."""
+        features, likelihood, state = self.structure.features, self.structure.likelihood, self.state
+        if (
+            len(rows) < 2
+            or not can_sweep(state.fit.posterior, likelihood)
+            or state.fit.excess is not None
+            or any(self._about_rows())
+        ):
+            return self.predict(rows.inputs)
+        model = self._widened(features.grown(rows.inputs), likelihood)
+        latent = update.foreseen(model.structure, model.state, rows)
+        return likelihood.predict(latent, state.tuning.dispersion)
 
     @quietly
     def sample(self, count: int, random: np.random.Generator, at: Inputs | None = None) -> Draws:

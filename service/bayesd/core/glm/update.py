@@ -4,15 +4,16 @@ import math
 
 import numpy as np
 
-from bayesd.core.arrays import Matrix, Vector
+from bayesd.core.arrays import Matrix, Vector, cached_rows
 from bayesd.core.factor import stack
 from bayesd.core.gaussian import Gaussian, scatter
 from bayesd.core.glm.state import Fit, Frozen, GlmState
 from bayesd.core.glm.structure import Structure
+from bayesd.core.latent import Normal
 from bayesd.core.model import Dispersion
 from bayesd.core.records import replace
 from bayesd.core.rows import Rows
-from bayesd.core.solvers.conditioning import condition
+from bayesd.core.solvers.conditioning import condition, foresee, row_by_row
 from bayesd.core.solvers.maps import SharedDesign
 from bayesd.core.solvers.problem import Outcomes
 
@@ -20,10 +21,11 @@ _TOLERANCE = 1e-4
 
 
 def absorb(structure: Structure, state: GlmState, rows: Rows) -> Fit | None:
-    """Each row becomes a Gaussian site, at the new mode. None if that mode cannot be found."""
+    """Each row becomes a Gaussian site, at its mode. None if that cannot be found."""
     fit, outcomes = state.fit, structure.outcomes(rows)
     design = structure.map(structure.features.design(rows.inputs), state.seen.origin, fit.held)
-    step = condition(fit.posterior, design, outcomes, _TOLERANCE)
+    problem = fit.posterior, design, outcomes, _TOLERANCE
+    step = row_by_row(*problem) or condition(*problem)
     if step is None:
         return None
     posterior, height = step
@@ -33,6 +35,20 @@ def absorb(structure: Structure, state: GlmState, rows: Rows) -> Fit | None:
     if not math.isfinite(log_evidence):
         return None
     return replace(fit, posterior=posterior, log_evidence=log_evidence, excess=excess)
+
+
+def foreseen(structure: Structure, state: GlmState, rows: Rows) -> Normal:
+    """Each row's latent value, once those before it are absorbed."""
+    origin, held = state.seen.origin, state.fit.held
+    pieces = (
+        (
+            structure.map(structure.features.design(piece.inputs), origin, held).design,
+            structure.outcomes(piece),
+        )
+        for piece in rows.pieces(cached_rows(structure.size))
+    )
+    both = foresee(state.fit.posterior, pieces, _TOLERANCE)
+    return Normal(both[0], both[1])
 
 
 def with_excess(

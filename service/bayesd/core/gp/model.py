@@ -135,6 +135,9 @@ class GpModel:
             prediction = likelihood.predict(belief.latent(inputs, plug_in=method == "map"), None)
         return replace(prediction, caveats=self._about_rows())
 
+    def foresee(self, rows: Rows) -> Prediction:
+        return self.predict(rows.inputs)
+
     @quietly
     def sample(self, count: int, random: np.random.Generator, at: Inputs | None = None) -> Draws:
         process = self._belief.process

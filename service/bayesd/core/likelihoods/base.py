@@ -2,7 +2,7 @@
 
 from abc import ABC, abstractmethod
 from dataclasses import dataclass
-from typing import Self
+from typing import ClassVar, Self
 
 import numpy as np
 
@@ -32,6 +32,9 @@ class Curvature:
 class Loss(ABC):
     """What a solver needs: a concave log density and its first two derivatives."""
 
+    family: ClassVar[float | None] = None
+    """Its name in `loops.site`, if that gives the same for one row, without arrays."""
+
     @abstractmethod
     def log_density(self, latent: Matrix, target: Vector) -> Vector:
         """Up to a term that depends on the target alone."""
@@ -41,15 +44,6 @@ class Loss(ABC):
 
     @abstractmethod
     def curvature(self, latent: Matrix) -> Curvature: ...
-
-    def site(self, latent: float, target: float) -> tuple[float, float, float]:
-        """The log density, gradient and curvature for one row with one latent value.
-
-        A stream asks several times for each row, so it pays to give these without arrays.
-        """
-        at, outcome = np.array([[latent]]), np.array([target])
-        root = self.curvature(at).roots(np.ones(1)).item()
-        return self.log_density(at, outcome).item(), self.gradient(at, outcome).item(), root * root
 
     def guess(self, target: Vector) -> Matrix | None:
         """Latent values that nearly fit, where a start far from them would overflow."""

@@ -1,11 +1,11 @@
 """Two classes: P(y = 1) = σ(f)."""
 
-import math
 from dataclasses import dataclass
 
 import numpy as np
 from scipy import special
 
+from bayesd.core import loops
 from bayesd.core.arrays import Matrix, Vector
 from bayesd.core.latent import Latent
 from bayesd.core.likelihoods.base import Curvature, Likelihood, of_probabilities
@@ -17,6 +17,7 @@ from bayesd.core.records import replace
 class Bernoulli(Likelihood):
     labels: tuple[Label, ...] = (0, 1)
 
+    family = loops.BERNOULLI
     intercept_std = 5.0
 
     def log_density(self, latent: Matrix, target: Vector) -> Vector:
@@ -31,12 +32,6 @@ class Bernoulli(Likelihood):
     def curvature(self, latent: Matrix) -> Curvature:
         smaller = self.mean(-np.abs(latent))
         return Curvature(smaller * (1 - smaller))
-
-    def site(self, latent: float, target: float) -> tuple[float, float, float]:
-        sign, odds = 2 * target - 1, math.exp(-abs(latent))
-        margin, smaller = sign * latent, odds / (1 + odds)
-        log_density = min(margin, 0.0) - math.log1p(odds)
-        return log_density, sign * (smaller if margin > 0 else 1 - smaller), smaller * (1 - smaller)
 
     def mean(self, latent: Matrix) -> Matrix:
         probability: Matrix = special.expit(latent)

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 from scipy import special
 
+from bayesd.core import loops
 from bayesd.core.arrays import Matrix, Vector
 from bayesd.core.counts import NegativeBinomial
 from bayesd.core.latent import Latent, Normal, quantiles_of
@@ -15,13 +16,13 @@ from bayesd.core.model import Dispersion, Prediction
 
 _POWERS = (2.0, 1.5, 1.0)
 _RATE_NODES = 200
-_LARGEST_EXPONENT = 709.0
 
 
 @dataclass(frozen=True)
 class Poisson(Likelihood):
     learns_dispersion: bool = True
 
+    family = loops.POISSON
     intercept_std = 3.0
 
     def log_density(self, latent: Matrix, target: Vector) -> Vector:
@@ -40,12 +41,6 @@ class Poisson(Likelihood):
 
     def curvature(self, latent: Matrix) -> Curvature:
         return Curvature(self.mean(latent))
-
-    def site(self, latent: float, target: float) -> tuple[float, float, float]:
-        if latent > _LARGEST_EXPONENT:
-            return -math.inf, -math.inf, math.inf
-        gap, mean = latent - math.log(max(target, 1.0)), math.exp(latent)
-        return target * (gap - math.expm1(gap)) if target > 0 else -mean, target - mean, mean
 
     def guess(self, target: Vector) -> Matrix:
         return np.log(target + 0.5)[:, None]

@@ -1,64 +1,89 @@
 """A Gaussian over weights, conditioned on rows by Laplace's method."""
 
-import math
+from collections.abc import Iterator
+from functools import partial
 
 import numpy as np
 
-from bayesd.core import loops
-from bayesd.core.arrays import Matrix
+from bayesd.core import loops, sweeps
+from bayesd.core.arrays import Matrix, joined
 from bayesd.core.factor import stack
 from bayesd.core.gaussian import Gaussian
+from bayesd.core.likelihoods.base import Loss
 from bayesd.core.records import replace
 from bayesd.core.solution import solve
 from bayesd.core.solvers.maps import Dense, SharedDesign
 from bayesd.core.solvers.newton import newton
 from bayesd.core.solvers.problem import Coordinates, Outcomes, Problem
 
-# Past this, the latent value is the difference of numbers too large to give it any digits.
-_LARGEST_LATENT_STD = 1e9
-_PLAIN_STEPS = 12
-
 
 def condition(
     prior: Gaussian, design: SharedDesign, outcomes: Outcomes, tolerance: float
 ) -> tuple[Gaussian, float] | None:
     """The posterior, and the objective's height at its mode. None if that mode cannot be found."""
-    if len(outcomes.target) == design.width == 1 and len(prior.mean):
-        found = _along_one_row(prior, design.design, outcomes, tolerance)
-        if found is not None:
-            return found
+    if len(outcomes.target) == 1 and (found := row_by_row(prior, design, outcomes, tolerance)):
+        return found
     few = 2 * len(outcomes.target) * design.width <= len(prior.mean) + 1
     return (_in_latent_space if few else _in_weight_space)(prior, design, outcomes, tolerance)
 
 
-def _along_one_row(
-    prior: Gaussian, row: Matrix, outcomes: Outcomes, tolerance: float
+def row_by_row(
+    prior: Gaussian, design: SharedDesign, outcomes: Outcomes, tolerance: float
 ) -> tuple[Gaussian, float] | None:
-    """One latent value f = mean + std·u, with u standard normal, is a problem in u alone.
+    """As if a few rows came singly, each with a problem in its own latent value alone.
 
-    None if plain Newton steps do not solve it, which leaves the rare hard row to a line search.
+    None if they are too many, or if one sweep cannot do them all.
     """
-    root, direction = np.ascontiguousarray(prior.root), row[0].copy()
-    mean = outcomes.offset.item() + float(direction.dot(prior.mean))
-    std = loops.solve_transposed(root, direction)
-    if not 0 < std < _LARGEST_LATENT_STD:
+    rows = len(outcomes.target)
+    if rows > sweeps.LONGEST or not can_sweep(prior, outcomes.loss):
         return None
-    site, target, weight = outcomes.loss.site, outcomes.target.item(), outcomes.weight.item()
-    shock, lowest, settled = 0.0, -math.inf, False
-    for _ in range(_PLAIN_STEPS):
-        log_density, gradient, curvature = site(mean + std * shock, target)
-        height = weight * log_density - shock * shock / 2
-        if settled and math.isfinite(height):
-            loops.solve(root, direction)
-            direction *= shock / std
-            sited = stack(root, math.sqrt(weight * curvature) * row)
-            return Gaussian(sited, prior.mean + direction), height
-        if not height > lowest:
-            break
-        slope = weight * std * gradient - shock
-        step = slope / (1 + weight * curvature * std * std)
-        shock, lowest, settled = shock + step, height, slope * step < tolerance
-    return None
+    swept = _swept(prior, design.design, outcomes, tolerance)
+    if len(swept.precision) < rows:
+        return None
+    return _after(prior, design.design, swept), swept.height
+
+
+def can_sweep(prior: Gaussian, loss: Loss) -> bool:
+    return loss.family is not None and len(prior.mean) > 0
+
+
+def foresee(prior: Gaussian, pieces: Iterator[tuple[Matrix, Outcomes]], tolerance: float) -> Matrix:
+    """Each row's latent mean above its std, after the rows before it. A piece has their design."""
+    found, advanced = [], lambda: prior
+    for design, outcomes in pieces:
+        at = 0
+        while at < len(design):
+            prior, block = advanced(), slice(at, at + sweeps.LONGEST)
+            swept = _swept(prior, design[block], outcomes[block], tolerance)
+            done = slice(at, at + max(len(swept.precision), 1))
+            # Put off, since nothing needs the posterior after the last block.
+            if len(swept.precision):
+                found.append(swept.latent)
+                advanced = partial(_after, prior, design[done], swept)
+            else:
+                row, hard = design[done], outcomes[done]
+                found.append(np.array([hard.offset[0] + row.dot(prior.mean), prior.std(row)]))
+                advanced = partial(_after_hard_row, prior, row, hard, tolerance)
+            at = done.stop
+    return joined(found)
+
+
+def _swept(prior: Gaussian, design: Matrix, outcomes: Outcomes, tolerance: float) -> sweeps.Sweep:
+    family, mean = outcomes.loss.family, outcomes.offset[:, 0] + design.dot(prior.mean)
+    assert family is not None
+    whitened = sweeps.whitened_by(prior.root, design)
+    return sweeps.sweep(family, whitened, mean, outcomes.target, outcomes.weight, tolerance)
+
+
+def _after(prior: Gaussian, design: Matrix, swept: sweeps.Sweep) -> Gaussian:
+    root, step = np.ascontiguousarray(prior.root), swept.step.copy()
+    loops.solve(root, step)
+    return Gaussian(stack(root, np.sqrt(swept.precision)[:, None] * design), prior.mean + step)
+
+
+def _after_hard_row(prior: Gaussian, row: Matrix, outcomes: Outcomes, tolerance: float) -> Gaussian:
+    found = condition(prior, SharedDesign(row, 1), outcomes, tolerance)
+    return prior if found is None else found[0]
 
 
 def _in_latent_space(
@@ -66,7 +91,7 @@ def _in_latent_space(
 ) -> tuple[Gaussian, float] | None:
     """A few rows move the weights in only a few directions, so this takes O(d²) for each."""
     whitened = prior.whiten(design.dense())
-    if not np.abs(whitened).max() < _LARGEST_LATENT_STD:
+    if not np.abs(whitened).max() < loops.LARGEST_LATENT_STD:
         return None
     directions, loadings = np.linalg.qr(whitened)
     count = len(loadings)

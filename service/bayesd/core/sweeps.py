@@ -1,0 +1,73 @@
+"""Rows taken in order, each by the posterior after those before it.
+
+One triangular solve whitens a block of rows, and `loops.sweep` then goes through them without
+touching the factor, in O(d) for each pair of rows.
+"""
+
+from collections.abc import Iterator
+
+import numpy as np
+from scipy.linalg.lapack import dtrtrs
+
+from bayesd.core import loops
+from bayesd.core.arrays import Matrix, Vector, joined
+from bayesd.core.factor import measured_from, stack
+from bayesd.core.records import record
+
+LONGEST = 64
+"""In rows. The pairs in a longer block cost more than absorbing it, and starting another."""
+
+
+@record
+class Sweep:
+    """Of the leading rows: those that could be solved, with their digits kept."""
+
+    latent: Matrix
+    """Each row's mean above its std, before its own outcome."""
+    precision: Vector
+    """Of each row's Gaussian site."""
+    height: float
+    """The sum of each row's objective at its mode."""
+    step: Vector
+    """R times the change in the weights' mean."""
+
+
+def whitened_by(root: Matrix, design: Matrix) -> Matrix:
+    """R⁻ᵀΦᵀ, where R is the leading square of `root`, which is not copied to cut it out."""
+    solved, singular = dtrtrs(root[: design.shape[1]].T, design.T, lower=True)
+    return np.ascontiguousarray(solved * np.nan if singular else solved)
+
+
+def sweep(
+    family: float,
+    whitened: Matrix,
+    mean: Vector,
+    target: Vector,
+    weight: Vector,
+    tolerance: float = 0.0,
+) -> Sweep:
+    """For rows whose latent values have this `mean`. `whitened` is used up."""
+    out, step = np.empty((5, len(mean))), np.zeros(len(whitened))
+    out[0] = mean
+    rows, height = loops.sweep(whitened, target, weight, family, tolerance, out, step)
+    return Sweep(out[:2, :rows], out[2, :rows], height, step)
+
+
+def foresee_linear(root: Matrix, pieces: Iterator[tuple[Matrix, Vector]]) -> Matrix:
+    """Each row's mean above its std, at unit noise.
+
+    `root` is a factor's. Each piece is rows [φ y] measured from its origin, and their weights.
+    """
+    found, unmoved, waiting = [], np.zeros(len(root)), None
+    for rows, weights in pieces:
+        at = 0
+        while at < len(rows):
+            if waiting is not None:
+                root = stack(root, measured_from(unmoved, *waiting))
+            block, weight = rows[at : at + LONGEST], weights[at : at + LONGEST]
+            whitened = whitened_by(root, block[:, :-1])
+            mean = root[:-1, -1].dot(whitened)
+            found.append(sweep(loops.NORMAL, whitened, mean, block[:, -1], weight).latent)
+            done = found[-1].shape[1]
+            at, waiting = at + done, (block[:done], weight[:done])
+    return joined(found)
