@@ -5,11 +5,12 @@ time on one thread. Models have default settings, so retuning and refits count.
 """
 
 import argparse
+import math
 import time
 import tracemalloc
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
-from functools import partial
+from functools import cache, partial
 from statistics import median
 
 import numpy as np
@@ -28,6 +29,7 @@ from bayesd.spec import parse_spec
 STREAMS = ((10, 5000, 5000), (100, 5000, 2500), (1000, 4000, 2000))
 TURNS = 10
 BLOCK = 32
+SLOWEST = "d = 1000"
 # The peers' cost does not depend on how many rows they have seen, so they run on a sample.
 PEER_SECONDS_A_TURN = 0.03
 LEVELS = tuple("abcdefgh")
@@ -122,17 +124,28 @@ def sampled(steps: list[Callable[[], None]]) -> float:
     return (time.process_time() - began) / done
 
 
+@cache
+def warmed(
+    kind: str, inputs: int, before: int, timed: int, half_life: int
+) -> tuple[Model, Callable[[Rows], Callable[[], None]], Rows]:
+    """Our model and the peer after the first rows, and the rest. All runs of a stream share it."""
+    rows = make_rows(kind, inputs, before + timed)
+    forget = {"half_life": half_life} if half_life else None
+    model = make_model(kind, inputs, forget=forget).learn(rows[:before])
+    smoothing = 2 ** (-1 / half_life) if half_life else None
+    prepare = river(rows[:before], smoothing) if kind == "linear" else bandits(rows[:before])
+    return model, prepare, rows[before:]
+
+
 def stream(
     kind: str, inputs: int, before: int, timed: int, seed: int, half_life: int = 0, block: int = 1
 ) -> Pair:
     """Predict each row, then update. Ours is given `block` rows a call, and the peer one."""
-    rows = make_rows(kind, inputs, before + timed, seed)
-    forget = {"half_life": half_life} if half_life else None
-    ours = Ours(make_model(kind, inputs, forget=forget).learn(rows[:before]))
-    smoothing = 2 ** (-1 / half_life) if half_life else None
-    prepare = river(rows[:before], smoothing) if kind == "linear" else bandits(rows[:before])
+    model, prepare, rest = warmed(kind, inputs, before, timed, half_life)
+    order = np.random.default_rng(seed).permutation(timed)
+    ours, rows = Ours(model), Rows(rest.inputs.select(order), rest.target[order], rest.weight)
     own, peer = 0.0, 0.0
-    for turn in pieces(rows[before:], timed // TURNS // block * block):
+    for turn in pieces(rows, timed // TURNS // block * block):
         own += ours.run(pieces(turn, block))
         peer += sampled([prepare(row) for row in pieces(turn, 1)]) * len(turn)
     return Pair(own / timed, peer / timed)
@@ -181,7 +194,8 @@ def compare(title: str, lines: Iterator[Comparison], runs: int, only: str) -> No
     print("|---" * 5 + "|")
     for work, peer, measure in lines:
         if only in work:
-            pairs = [measure(seed) for seed in range(runs)]
+            count = math.ceil(runs / 3) if work.endswith(SLOWEST) else runs
+            pairs = [measure(seed) for seed in range(count)]
             ours, theirs = median(p.ours for p in pairs), median(p.peer for p in pairs)
             ratio = median(pair.peer / pair.ours for pair in pairs)
             print(f"| {work} | {peer} | {1e6 * ours:.4g} | {1e6 * theirs:.4g} | {ratio:.3g} |")
@@ -241,7 +255,7 @@ def growth() -> None:
 
 def main(arguments: list[str] | None = None) -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--runs", type=int, default=3)
+    parser.add_argument("--runs", type=int, default=3, help=f"a third as many at {SLOWEST}")
     parser.add_argument("--widest", type=int, default=1000, help="skip streams with more inputs")
     parser.add_argument("--only", default="", help="words in a comparison, or: calls, growth")
     options = parser.parse_args(arguments)

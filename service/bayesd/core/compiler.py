@@ -45,12 +45,13 @@ class Layout:
 
 
 class _Loop:
-    def __init__(self, source: Callable[..., Any], releases_gil: bool) -> None:
-        self.source, self.releases_gil = source, releases_gil
+    def __init__(self, source: Callable[..., Any], releases_gil: bool, by_column: bool) -> None:
+        self.source, self.releases_gil, self.by_column = source, releases_gil, by_column
         self.run: Callable[..., Any] = self.interpret
 
     def interpret(self, *arguments: Any) -> Any:
-        _loader.count(1 + arguments[0].size / _CELLS_A_CALL)
+        first = arguments[0]
+        _loader.count((first.shape[1] if self.by_column else 1) + first.size / _CELLS_A_CALL)
         with np.errstate(all="ignore"):
             return self.source(*arguments)
 
@@ -76,11 +77,14 @@ _loops: list[_Loop] = []
 _parts: list[tuple[Callable[..., Any], Callable[..., Any]]] = []
 
 
-def loop(*, releases_gil: bool = False) -> Callable[[Function], Function]:
-    """For a function that is called from Python. Only a long one should release the GIL."""
+def loop(*, releases_gil: bool = False, by_column: bool = False) -> Callable[[Function], Function]:
+    """For a function that is called from Python. Only a long one should release the GIL.
+
+    `by_column`: uncompiled, it costs as much as a call for each column of its first array.
+    """
 
     def register(source: Function) -> Function:
-        _loops.append(found := _Loop(source, releases_gil))
+        _loops.append(found := _Loop(source, releases_gil, by_column))
 
         @wraps(source)
         def call(*arguments: Any) -> Any:

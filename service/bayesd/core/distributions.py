@@ -55,9 +55,8 @@ class StudentT:
         if probability == 0.5:
             return self.location
         if isinstance(self.freedom, np.ndarray):
-            return self.location + self.scale * np.asarray(
-                special.stdtrit(self.freedom, probability)
-            )
+            each: Vector = special.stdtrit(self.freedom, probability)
+            return self.location + self.scale * each
         return self.location + self.scale * _standard_quantile(self.freedom, probability)
 
     @quietly

@@ -264,9 +264,12 @@ class LinearModel:
         prediction = self.transform.predict(latent, noise.std, noise.freedom)
         return replace(prediction, caveats=found) if found else prediction
 
-    @quietly
     def foresee(self, rows: Rows) -> Prediction:
-        if len(rows) < 2 or any(self._about_noise(self._noise)):
+        return self._in_order(rows) if len(rows) > 1 else self.predict(rows.inputs)
+
+    @quietly
+    def _in_order(self, rows: Rows) -> Prediction:
+        if any(self._about_noise(self._noise)):
             return self.predict(rows.inputs)
         model = self._widened(self.features.grown(rows.inputs))
         if model._solution.blind_spots is not None or not model._solution.rank:

@@ -145,7 +145,7 @@ def _norm(values: Vector) -> float:
 # Rows in order
 
 
-@loop()
+@loop(by_column=True)
 def sweep(
     whitened: OutTable,
     target: Values,

@@ -64,6 +64,13 @@ def standardise(features: Features, moments: Moments) -> Standardisation:
         units = {part.input: centred[part.input] for part in term if part.power}
         if not units:
             continue
+        if features.intercept and len(term) == term[0].power == 1:
+            # The usual term, x = centre + scale·u, needs no expansion.
+            (plain,) = units.values()
+            if not plain.optional and _varies(term, units):
+                for matrix, each in ((root, plain), (inverse, plain.inverted())):
+                    matrix[0, column], matrix[column, column] = each.centre + 0.0, each.scale
+                continue
         # Centring moves weight onto lower terms, such as the intercept, so it needs them all.
         if not all(lower in index for lower in _lower_terms(term, units)):
             units = {name: each.uncentred() for name, each in units.items()}

@@ -99,7 +99,7 @@ class Snapshot:
         if not scorer.is_long(max(requests), self.rows) and all(rows.weight.tolist()):
             with suppress(BayesdError):
                 versions = [first + at for at, size in enumerate(requests) for _ in range(size)]
-                forecast = Forecast(rows, self.model.predict(rows.inputs), self.rows, versions)
+                forecast = Forecast(rows, self.model.foresee(rows), self.rows, versions)
                 unmarked = (*self.unmarked, forecast)
                 # Calibration acts on each mark, so cannot wait.
                 if scorer.calibrates or self.rows + len(rows) - unmarked[0].seen >= _UNMARKED_ROWS:

@@ -10,6 +10,7 @@ from bayesd.core.counts import NegativeBinomial
 from bayesd.core.distributions import Exponentiated, StudentT
 from bayesd.core.scoring import rehearsal
 from bayesd.core.scoring.calibration import Calibration
+from bayesd.core.scoring.marks import Mark
 from bayesd.core.scoring.report import Report
 from bayesd.registry import codec
 from bayesd.registry.blueprint import Blueprint
@@ -138,6 +139,23 @@ def test_a_vague_prediction_with_a_long_tail_does_not_swamp_the_error():
     head, [vague] = streamed(spec_of("poisson", prior={"std": 5}), {"y": [3]})
     assert vague.mean[0] > 1e5
     assert told(head)["mae"] == pytest.approx(3 - np.exp(0))
+
+
+@pytest.mark.parametrize("calibrate", [False, True])
+@pytest.mark.parametrize("sizes", [[[40]], [[1] * 9, [1], [2, 1] * 10]], ids=["file", "merged"])
+def test_rows_that_come_together_are_scored_as_if_they_came_singly(sizes, calibrate):
+    fixed = {"prior": {"relative_std": 2}, "noise": {"shape": 2, "scale": 1}}
+    spec = spec_of("linear", "x", calibrate=calibrate, **fixed)
+    columns = dict(zip("xy", np.random.default_rng(0).normal(size=(2, 40)), strict=True))
+    head, rows = Snapshot.initial(Blueprint(spec)), rows_of(spec, columns)
+    for requests in sizes:
+        part = rows[head.rows : head.rows + sum(requests)]
+        head = head.after(Change(part, requests=tuple(requests)))
+
+    cards = head.scorecard, streamed(spec, columns)[0].scorecard
+    together, singly = (card.compacted().recent[0].table for card in cards)
+    assert len(singly) == 40
+    np.testing.assert_allclose(together[:, : Mark.VERSION], singly[:, : Mark.VERSION], rtol=1e-9)
 
 
 def test_a_file_is_never_scored_by_a_model_that_has_seen_the_row():

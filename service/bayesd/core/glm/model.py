@@ -251,13 +251,15 @@ class GlmModel:
             prediction = replace(prediction, effective_sample_size=chains.effective_size)
         return replace(prediction, caveats=found) if found else prediction
 
-    @quietly
     def foresee(self, rows: Rows) -> Prediction:
+        return self._in_order(rows) if len(rows) > 1 else self.predict(rows.inputs)
+
+    @quietly
+    def _in_order(self, rows: Rows) -> Prediction:
         """Softmax has several latent values a row, and overdispersed counts a second factor."""
         features, likelihood, state = self.structure.features, self.structure.likelihood, self.state
         if (
-            len(rows) < 2
-            or not can_sweep(state.fit.posterior, likelihood)
+            not can_sweep(state.fit.posterior, likelihood)
             or state.fit.excess is not None
             or any(self._about_rows())
         ):

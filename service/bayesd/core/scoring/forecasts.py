@@ -1,7 +1,7 @@
 """Predictions that wait to be marked. Marking one row costs nearly as much as marking a hundred."""
 
 import itertools
-from collections.abc import Hashable, Iterator, Sequence
+from collections.abc import Hashable, Iterable, Iterator, Sequence
 from dataclasses import replace
 from typing import NamedTuple, cast
 
@@ -64,9 +64,13 @@ def _form(forecast: Forecast) -> Hashable:
 
 def _joined_students(predictions: list[Prediction]) -> StudentT:
     parts = [cast(StudentT, each.observation) for each in predictions]
-    freedom = np.repeat([each.freedom for each in parts], [len(each.scale) for each in parts])
     return StudentT(
         np.concatenate([each.location for each in parts]),
         np.concatenate([each.scale for each in parts]),
-        cast(float, freedom),  # One for each row, which `place` can take.
+        np.array([freedom for each in parts for freedom in _freedoms(each)]),
     )
+
+
+def _freedoms(student: StudentT) -> Iterable[float]:
+    freedom = student.freedom
+    return freedom if isinstance(freedom, np.ndarray) else [freedom] * len(student.scale)

@@ -22,6 +22,7 @@ _SCORING_BUDGET = 1e9
 _MOST_STEPS = 128
 _MOST_SCORED = 20_000
 _FIRST_BLOCK = 4
+_LONGEST_FORESEEN = 500
 
 
 def block_starts(seen: int, rows: int, memory: float, step_cost: float) -> list[int]:
@@ -66,7 +67,7 @@ def affordable(model: Model, rows: Rows, first: int) -> Indices:
 def rehearse(
     model: Model, rows: Rows, starts: list[int], scored: Indices
 ) -> Iterator[tuple[Prediction, slice]]:
-    """For each block: its part of `scored`, as the model just before it predicts them."""
+    """For each block: its part of `scored`, as the model just before it foresees them."""
     learned, bounds = 0, [*np.searchsorted(scored, starts).tolist(), len(scored)]
     # A part may overflow where the whole did not. That must not cost the rows.
     with suppress(BayesdError):
@@ -74,7 +75,15 @@ def rehearse(
             if start > learned:
                 model, learned = model.learn(_between(rows, learned, start)), start
             if len(asked := scored[(part := slice(bounds[block], bounds[block + 1]))]):
-                yield model.predict(rows.inputs.select(asked)), part
+                yield _foreseen(model, rows, asked), part
+
+
+def _foreseen(model: Model, rows: Rows, asked: Indices) -> Prediction:
+    """Row by row, unless they are only a sample, or so many that it would slow the request."""
+    inputs = rows.inputs.select(asked)
+    if len(asked) > _LONGEST_FORESEEN or asked[-1] - asked[0] >= len(asked):
+        return model.predict(inputs)
+    return model.foresee(Rows(inputs, rows.target[asked], rows.weight[asked], rows.tallies))
 
 
 def _between(rows: Rows, start: int, stop: int) -> Rows:

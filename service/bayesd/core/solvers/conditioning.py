@@ -1,6 +1,6 @@
 """A Gaussian over weights, conditioned on rows by Laplace's method."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from functools import partial
 
 import numpy as np
@@ -49,11 +49,12 @@ def can_sweep(prior: Gaussian, loss: Loss) -> bool:
 
 def foresee(prior: Gaussian, pieces: Iterator[tuple[Matrix, Outcomes]], tolerance: float) -> Matrix:
     """Each row's latent mean above its std, after the rows before it. A piece has their design."""
-    found, advanced = [], lambda: prior
+    found = []
+    advanced: Callable[[], Gaussian] | None = None
     for design, outcomes in pieces:
         at = 0
         while at < len(design):
-            prior, block = advanced(), slice(at, at + sweeps.LONGEST)
+            prior, block = advanced() if advanced else prior, slice(at, at + sweeps.LONGEST)
             swept = _swept(prior, design[block], outcomes[block], tolerance)
             done = slice(at, at + max(len(swept.precision), 1))
             # Put off, since nothing needs the posterior after the last block.
