@@ -52,7 +52,7 @@ def test_the_learned_kernel_is_a_spec_that_gives_the_same_model(server):
 
 def test_a_deeply_nested_kernel_is_the_kernel_inside_it(server):
     inner = nested = {"type": "rbf", "inputs": ["a"]}
-    for level in range(90):
+    for level in range(30):  # As deep as JSON may go.
         nested = {"type": ("sum", "product")[level % 2], "of": [nested]}
     plain, deep = create(server, kernel=inner), create(server, kernel=nested)
     for model in (plain, deep):

@@ -59,7 +59,9 @@ def stages():
 def host_environment():
     """Keeps what tells pip where its index is, and drops what could lead back to the checkout."""
     dropped = ("BAYESD_", "PYTHON", "PYTEST_", "VIRTUAL_ENV", "TEST_BAYESD", "GIT_")
-    return {name: value for name, value in os.environ.items() if not name.startswith(dropped)}
+    kept = {name: value for name, value in os.environ.items() if not name.startswith(dropped)}
+    # Compiling every module of every dependency would double an install's time. 0 is pip's "on".
+    return kept | {"PIP_NO_COMPILE": "0"}
 
 
 def run(command, *, cwd, env=None):

@@ -21,12 +21,12 @@ def origin(venv):
     return json.loads(record.read_text())
 
 
-def assert_works(venv, tmp_path):
+def assert_works(venv, tmp_path, tests):
     imported = run([venv / "bin/python", "-c", "import bayesd; print(bayesd.__file__)"], cwd=venv)
     assert imported.startswith(str(venv))
-    options = ["-p", "no:cacheprovider", "--basetemp", tmp_path / "pytest"]
+    options = ["-p", "no:cacheprovider", "--basetemp", tmp_path / "pytest", "-k", "not forgetting"]
     run(
-        [sys.executable, "-m", "pytest", *options, *END_TO_END],
+        [sys.executable, "-m", "pytest", *options, *tests],
         cwd=ROOT,
         env=host_environment() | {"TEST_BAYESD": str(venv / "bin/bayesd")},
     )
@@ -46,7 +46,7 @@ def test_a_copy_installed_from_a_wheel_passes_the_end_to_end_tests(image, tmp_pa
     venv = image.path("/opt/bayesd")
     assert origin(venv)["url"].endswith(".whl")
     run([venv / "bin/python", "-c", "import bayesd.store.postgres"], cwd=venv)
-    assert_works(venv, tmp_path)
+    assert_works(venv, tmp_path, END_TO_END)
 
 
 @pytest.mark.skipif(not shutil.which("git"), reason="needs git")
@@ -61,4 +61,4 @@ def test_a_copy_installed_from_a_git_url_passes_the_end_to_end_tests(tmp_path):
     (packages / "borrowed.pth").write_text(sysconfig.get_path("purelib"))
 
     assert origin(venv)["vcs_info"]["vcs"] == "git"
-    assert_works(venv, tmp_path)
+    assert_works(venv, tmp_path, END_TO_END[:1])

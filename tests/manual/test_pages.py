@@ -50,6 +50,7 @@ def test_the_commands_of_a_page_succeed(page, empty, tmp_path):
         ROOT=str(ROOT),
         XDG_STATE_HOME=str(tmp_path),
     )
+    (tmp_path / "examples").symlink_to(ROOT / "examples")
     prelude = (Path(__file__).parent / "prelude.sh").read_text()
     command = ["bash", "-c", prelude + script.replace(" &\n", "\n")]
     done = subprocess.run(

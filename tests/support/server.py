@@ -11,6 +11,8 @@ from pathlib import Path
 
 import httpx
 
+from tests.support.forking import Forked
+
 # The install tests point this at an installed copy, to run the other tests against it.
 COMMAND = (
     [os.environ["TEST_BAYESD"]] if "TEST_BAYESD" in os.environ else [sys.executable, "-m", "bayesd"]
@@ -33,15 +35,15 @@ class Server:
         self.client = None
 
     def start(self, **popen):
+        arguments = ["serve", "--port", "0", "--data", str(self.data), *self.arguments]
+        where = {"cwd": self.data.parent, "env": clean_environment(**self.environment)}
         with self.log.open("w") as log:
-            self.process = subprocess.Popen(
-                [*COMMAND, "serve", "--port", "0", "--data", str(self.data), *self.arguments],
-                stdout=log,
-                stderr=log,
-                cwd=self.data.parent,
-                env=clean_environment(**self.environment),
-                **popen,
-            )
+            # A supervisor has children of its own, which a forked server may not.
+            if popen or "TEST_BAYESD" in os.environ or "--workers" in arguments:
+                command = [*COMMAND, *arguments]
+                self.process = subprocess.Popen(command, stdout=log, stderr=log, **where, **popen)
+            else:
+                self.process = Forked(arguments, self.log, **where)
         self.url = wait_for(self._announced_url, seconds=60)
         self.client = httpx.Client(base_url=self.url, timeout=120, trust_env=False)
         return self

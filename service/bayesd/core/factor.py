@@ -12,6 +12,9 @@ from bayesd.core.records import record
 # single rows they also keep about half a digit more.
 _MOST_ROTATED = 8
 # Past this width NumPy's QR is as quick as dtpqrt, and releases the GIL.
+# Rotations keep more digits, and while the factor is narrow they cost no more for a block.
+_NARROW = 8
+_MOST_ROTATED_IF_NARROW = 80
 _WIDEST_REFLECTED = 256
 _UNWEIGHTED = np.empty(0)
 
@@ -108,7 +111,8 @@ def triangle(rows: Matrix) -> Matrix:
 def stack(root: Matrix, rows: Matrix) -> Matrix:
     """The R of `root` above `rows`. If anything in it overflows, its last cell is not finite."""
     width = len(root)
-    if 0 < len(rows) <= _MOST_ROTATED and width:
+    most = _MOST_ROTATED if width > _NARROW else _MOST_ROTATED_IF_NARROW
+    if 0 < len(rows) <= most and width:
         rotated = np.empty((width, width))
         loops.rotate(np.ascontiguousarray(root), rows.copy(), rotated)
         return rotated

@@ -22,6 +22,8 @@ OutTable: TypeAlias = Annotated[Matrix, Layout(2, contiguous=True, written=True)
 
 # Constants are compiled in, and the cache notices changes to this file alone: import none.
 _LEAST_SHARE_OF_SPREAD = 0.5
+_SMALL_ANGLE = math.sqrt(0.5)
+"""Its cosine."""
 _SAFE_SQUARES = (1e-280, 1e280)
 _LARGEST_EXPONENT = 709.0
 _PLAIN_STEPS = 12
@@ -55,7 +57,7 @@ def rotate(root: Root, rows: OutTable, out: OutTable) -> None:
         _clear(out[k, :k])
         for i in range(len(rows)):
             upper, lower = (root[k, k] if i == 0 else out[k, k]), rows[i, k]
-            length = _hypot(upper, lower)
+            length = np.hypot(upper, lower)
             cos, sin = (upper / length, lower / length) if length != 0 else (1.0, 0.0)
             if i == 0:
                 finite &= _turn(root[k, k:], rows[i, k:], cos, sin, out[k, k:])
@@ -123,22 +125,13 @@ def _substitute_forward(root: Matrix, right: Vector, steps: int) -> None:
 
 
 @part
-def _hypot(a: float, b: float) -> float:
-    squares = a * a + b * b
-    if _SAFE_SQUARES[0] < squares < _SAFE_SQUARES[1]:
-        return math.sqrt(squares)
-    length: float = np.hypot(a, b)
-    return length
-
-
-@part
 def _norm(values: Vector) -> float:
     squares = _dot(values, values)
     if _SAFE_SQUARES[0] < squares < _SAFE_SQUARES[1]:
         return math.sqrt(squares)
     length = 0.0
     for j in range(len(values)):
-        length = _hypot(length, values[j])
+        length = np.hypot(length, values[j])
     return length
 
 
@@ -171,13 +164,13 @@ def sweep(
         std = _norm(direction)
         if family == NORMAL:
             precision, height = weight[i], 0.0
-            widening = _hypot(1.0, math.sqrt(precision) * std)
+            widening = np.hypot(1.0, math.sqrt(precision) * std)
             shock = (target[i] - mean[i]) / widening * (precision * std / widening)
         else:
             shock, precision, height = _mode(family, mean[i], std, target[i], weight[i], tolerance)
             if math.isnan(height):
                 break
-            widening = _hypot(1.0, math.sqrt(precision) * std)
+            widening = np.hypot(1.0, math.sqrt(precision) * std)
         out[1, i], out[2, i], shocks[i], shrinks[i] = std, precision, shock, 1 - 1 / widening
         done, heights, shrunk = done + 1, heights + height, shrunk * widening
         _divide(direction, std if std > 0 else 1.0)
@@ -308,16 +301,30 @@ def _clear_cells(values: Vector) -> None:
 
 
 def _turn(upper: Vector, lower: Vector, cos: float, sin: float, out: Vector) -> bool:
-    """Rotates two rows into `out` and `lower`. Gives whether `out` is finite."""
-    out[:], lower[:] = cos * upper + sin * lower, cos * lower - sin * upper
+    """Rotates two rows into `out` and `lower`. Gives whether `out` is finite.
+
+    Most angles are small, and written as a correction to each row, those round less.
+    """
+    if cos > _SMALL_ANGLE:
+        half = sin / (1 + cos)
+        out[:], lower[:] = (
+            upper + sin * (lower - half * upper),
+            lower - sin * (upper + half * lower),
+        )
+    else:
+        out[:], lower[:] = cos * upper + sin * lower, cos * lower - sin * upper
     return bool(np.isfinite(out).all())
 
 
 @compiled_form_of(_turn)
 def _turn_cells(upper: Vector, lower: Vector, cos: float, sin: float, out: Vector) -> bool:
-    finite = True
+    finite, half = True, sin / (1 + abs(cos))
     for j in range(len(upper)):
-        turned, lower[j] = cos * upper[j] + sin * lower[j], cos * lower[j] - sin * upper[j]
+        a, b = upper[j], lower[j]
+        if cos > _SMALL_ANGLE:
+            turned, lower[j] = a + sin * (b - half * a), b - sin * (a + half * b)
+        else:
+            turned, lower[j] = cos * a + sin * b, cos * b - sin * a
         out[j] = turned
         finite &= abs(turned) < math.inf
     return finite

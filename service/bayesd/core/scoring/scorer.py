@@ -17,6 +17,7 @@ from bayesd.core.scoring.forecasts import Forecast, answered, joined
 from bayesd.core.scoring.marks import Mark, Marks
 from bayesd.core.scoring.scorecard import RECENT_ROWS, Scorecard
 
+_FEW_ROWS = 16
 _REPORTED = [GRID.index(level) for level in marks.LEVELS]
 
 
@@ -44,7 +45,9 @@ class Scorer:
     def is_long(self, rows: int, seen: int) -> bool:
         """Whether one prediction may be too stale for so many rows."""
         memory = 2 * self.half_life if self.clock is None else 0.0
-        return rows > 4 and (16 * rows > min(seen, memory) or rows > RECENT_ROWS)
+        if rows <= _FEW_ROWS:
+            return rows > 4 and 16 * rows > seen
+        return 16 * rows > min(seen, memory) or rows > RECENT_ROWS
 
     @quietly
     def marking(self, card: Scorecard, forecasts: Sequence[Forecast]) -> Scorecard:
