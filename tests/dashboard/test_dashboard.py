@@ -117,6 +117,13 @@ def test_the_band_the_rows_and_the_draws_are_where_the_api_puts_them(model, page
     assert card(page, "Prediction").locator(".label").all_text_contents() == ["km", "minutes"]
 
 
+def test_a_plot_does_not_open_along_a_constant_or_a_flag(keyed, page):
+    model = keyed.linear(["year", "holiday", "km"])
+    model.observe([[1, km % 2, km] for km in range(12)], [3 * km + km % 3 for km in range(12)])
+    show(page, model)
+    expect(card(page, "Prediction").get_by_label("Along")).to_have_value("km")
+
+
 def test_weights_and_scores_are_drawn_as_the_posterior_and_the_diagnostics_have_them(model, page):
     show(page, model)
     posterior, diagnostics = model.posterior(covariance=True), model.diagnostics()

@@ -6,6 +6,7 @@ import { isContinuous } from "./spec.js";
 const CYCLE_SECONDS = { day: 86_400, week: 604_800, year: 31_557_600 };
 const MOST_CYCLES = 10;
 const MARGIN = 0.08;
+const FEW_VALUES = 5;
 
 /**
  * Each input, with `typical` and either `range` or `levels`. Undefined is not known yet. A typical
@@ -15,7 +16,8 @@ export function profile(inputs, rows, before = []) {
   return inputs.map((input, i) => {
     const values = rows.map((x) => x[input.name]);
     const describe = isContinuous(input) ? ofNumbers : ofLevels;
-    return { ...input, ...describe(input, values, before[i]?.typical) };
+    const variety = Math.min(new Set(values).size, FEW_VALUES);
+    return { ...input, variety, ...describe(input, values, before[i]?.typical) };
   });
 }
 
@@ -56,6 +58,10 @@ function ofLevels(input, values, former) {
   const stays = 2 * counts.get(former) > counts.get(levels[0]);
   return { levels, typical: stays ? former : levels[0] };
 }
+
+/** The first input with a range, but not a constant or a flag while another has more to show. */
+export const usualAxis = (inputs) =>
+  inputs.filter((input) => input.range).sort((a, b) => b.variety - a.variety)[0];
 
 export const areKnown = (inputs) => inputs.every((input) => input.typical !== undefined);
 

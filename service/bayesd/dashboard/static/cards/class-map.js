@@ -4,7 +4,7 @@ import { Chart } from "../charts/chart.js";
 import { colour, dots, shading } from "../charts/marks.js";
 import { Choice } from "../controls.js";
 import * as format from "../format.js";
-import { aboutHeld, axisOf, heldRow } from "../inputs.js";
+import { aboutHeld, axisOf, heldRow, usualAxis } from "../inputs.js";
 import { evenly } from "../maths.js";
 import { probabilities } from "../spec.js";
 import { Card, Nothing, aboutUnscored, needInputs } from "./card.js";
@@ -35,7 +35,10 @@ export class ClassMapCard extends Card {
     const ranged = state.inputs.filter((input) => input.range);
     if (ranged.length < 2) throw new Nothing("This needs recent values of two numeric inputs.");
     const pick = (choice, inputs) => {
-      const name = choice.offer(inputs.map((input) => input.name));
+      const name = choice.offer(
+        inputs.map((input) => input.name),
+        usualAxis(inputs).name,
+      );
       return inputs.find((input) => input.name === name);
     };
     const across = pick(this.#across, ranged);

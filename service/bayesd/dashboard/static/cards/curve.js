@@ -5,7 +5,7 @@ import { Chart, lanes } from "../charts/chart.js";
 import { band, dots, line } from "../charts/marks.js";
 import { Choice } from "../controls.js";
 import * as format from "../format.js";
-import { aboutHeld, axisOf, heldRow } from "../inputs.js";
+import { aboutHeld, axisOf, heldRow, usualAxis } from "../inputs.js";
 import { evenly, extent } from "../maths.js";
 import { Card, Nothing, aboutUnscored, needInputs } from "./card.js";
 
@@ -29,7 +29,7 @@ export class CurveCard extends Card {
     needInputs(state);
     const { traits, posterior } = state;
     const inputs = state.inputs.filter((each) => each.range || each.levels?.length);
-    const usual = inputs.find((each) => each.range) ?? inputs[0];
+    const usual = usualAxis(inputs) ?? inputs[0];
     const name = this.#along.offer(
       inputs.map((each) => each.name),
       usual?.name,
