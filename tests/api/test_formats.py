@@ -149,6 +149,7 @@ def test_na_is_namibia_unless_it_can_be_a_missing_value(server, input, options, 
     ]
 
 
-def test_a_row_of_totals_is_pointed_out(server):
-    answer = server.linear(ZONE).post("observe", "zone,y\na,1\nb,2\nTotal,3\n", type=CSV)
+@pytest.mark.parametrize("label", ["Total", "Summe:"])
+def test_a_row_of_totals_is_pointed_out(server, label):
+    answer = server.linear(ZONE).post("observe", f"zone,y\na,1\nb,2\n{label},3\n", type=CSV)
     assert codes(answer) == ["total_row"]

@@ -1,4 +1,5 @@
 import json
+import shlex
 import uuid
 
 import numpy as np
@@ -48,6 +49,18 @@ def test_three_commands_take_the_bike_hours_to_good_predictions(cli):
     print(f"R² {explained:.3f}, MAE {(new.cnt - new.cnt_mean).abs().mean():.1f}, {covered:.1%}")
     assert explained > 0.88
     assert covered == pytest.approx(0.95, abs=0.03)
+
+
+def test_the_suggested_command_reads_the_file_as_create_did(cli):
+    file = cli.directory / "süd.csv"
+    file.write_text("km;zone;y\n1,234;süd;3\n2,345;nord;5\n3,456;süd;8\n", "cp1252")
+    flags = ["--delimiter", "semicolon", "--decimal", "comma", "--na", ""]
+
+    created = cli.run("create", uuid.uuid4().hex, file, *flags)
+    observed = cli.run(*shlex.split(created.stderr.partition("Next: bayesd ")[2]))
+
+    assert "Learned 3 rows" in observed.stdout
+    assert "pass --encoding." in observed.stderr
 
 
 def test_each_column_gets_its_type_and_ids_are_left_out(propose, random):

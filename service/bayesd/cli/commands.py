@@ -54,7 +54,7 @@ AsJson = Annotated[bool, typer.Option("--json", help="Write JSON, for scripts.")
 Url = Annotated[str | None, _in(_SERVER, "By default BAYESD_URL, or http://127.0.0.1:8000.")]
 Key = Annotated[str | None, _in(_SERVER, "By default BAYESD_KEY.")]
 Sheet = Annotated[str | None, _in(_FILE, "Of a workbook. By default the first with a table.")]
-Delimiter = Annotated[str | None, _in(_FILE, "One character, or tab.")]
+Delimiter = Annotated[str | None, _in(_FILE, "Such as semicolon or tab.")]
 Decimal = Annotated[Mark | None, _in(_FILE, "Settles 1,234.")]
 DateOrder = Annotated[Order | None, _in(_FILE, "Settles 03/04/2026.")]
 Encoding = Annotated[str | None, _in(_FILE, "Such as windows-1250.")]
@@ -254,7 +254,7 @@ def import_(
     key: Key = None,
 ) -> None:
     """Create a model from an export. It never replaces one."""
-    from bayesd.cli.sources import opened
+    from bayesd.cli.opening import opened
     from bayesd.cli.terminal import counted
 
     with _connected(url, key, as_json) as client, opened(file) as export:
@@ -278,12 +278,13 @@ def _reading(
 ) -> "Reading":
     from bayesd.cli.failures import Misuse
     from bayesd.cli.sources import Reading
-    from bayesd.errors import quote
+    from bayesd.tables.headers import delimiter_named
     from bayesd.tables.unpacking import encoding_named
 
-    delimiter = "\t" if delimiter in ("tab", r"\t") else delimiter
-    if delimiter is not None and (len(delimiter.encode()) != 1 or delimiter in '"\r\n'):
-        raise Misuse(f"--delimiter cannot be {quote(delimiter)}. Give one character, or tab.")
+    try:
+        delimiter = None if delimiter is None else delimiter_named(delimiter)
+    except ValueError as error:
+        raise Misuse(f"--delimiter: {error}") from None
     try:
         encoding = encoding and encoding_named(encoding)
     except ValueError as error:

@@ -3,12 +3,14 @@
 import json
 import shlex
 import sys
+from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
 from bayesd.cli.failures import Misuse
+from bayesd.cli.opening import opened, source_of
 from bayesd.cli.proposing import Wishes, propose
-from bayesd.cli.sources import Reading, opened, source_of
+from bayesd.cli.sources import Reading
 from bayesd.cli.terminal import counted, print_json, remark, safe
 from bayesd.client import Client
 from bayesd.errors import BadInput, Fault
@@ -50,8 +52,17 @@ def create(
     elif model.rows:
         remark(f"{name} exists with this spec, and has learned {counted(model.rows)}.")
     else:
-        table = shlex.quote(str(path)) if is_proposed and path.is_file() else "FILE"
+        is_same = is_proposed and path.is_file()
+        table = shlex.join([str(path), *_flags(reading)]) if is_same else "FILE"
         remark(f"Created {name}. Next: bayesd observe {name} {table}", "bold", wrap=False)
+
+
+def _flags(reading: Reading) -> Iterator[str]:
+    """Without them, the next command would read the file in another way."""
+    told: dict[str, Any] = {"sheet": reading.sheet, **reading.spelling}
+    for option, given in told.items():
+        for value in [given] if isinstance(given, str) else given or ():
+            yield from (f"--{option.replace('_', '-')}", "tab" if value == "\t" else value)
 
 
 def _as_spec(data: bytes, path: Path) -> dict[str, Any] | None:

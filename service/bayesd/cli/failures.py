@@ -45,7 +45,8 @@ _OPTIONS = "delimiter|decimal|date_order|encoding|na|on_error"
 _OPTION_AS_FIELD = re.compile(rf'^field "({_OPTIONS}|level|above|method)"')
 # Quoted text is the user's own, and is passed over.
 _OPTION = re.compile(
-    rf'"(?:[^"\\]|\\.)*"|\b({_OPTIONS})=|(?:(?<=as )|(?<=pass their ))(encoding|delimiter)\b'
+    rf'"(?:[^"\\]|\\.)*"|\b({_OPTIONS})='
+    r"|(?:(?<=as )|(?<=pass )|(?<=pass their ))(encoding|delimiter)\b"
 )
 _MOST_FAULTS = 10
 

@@ -16,8 +16,9 @@ from rich.progress import BarColumn, MofNCompleteColumn, Progress, SpinnerColumn
 
 from bayesd.cli.failures import Misuse, list_faults, with_flags
 from bayesd.cli.ledger import Ledger
+from bayesd.cli.opening import content_type_of, opened, source_of
 from bayesd.cli.resuming import FileUpload, is_spent_key
-from bayesd.cli.sources import BLOCK_BYTES, Reading, content_type_of, opened, source_of
+from bayesd.cli.sources import BLOCK_BYTES, Reading
 from bayesd.cli.specs import column_types, spec_of
 from bayesd.cli.terminal import console, counted, print_json, remark, say
 from bayesd.client import Client, Refused, Unreachable

@@ -10,8 +10,9 @@ from pathlib import Path
 from typing import Any
 
 from bayesd.cli.failures import Misuse
+from bayesd.cli.opening import opened, source_of
 from bayesd.cli.outputs import text_of, write_delimited, write_json, written
-from bayesd.cli.sources import Reading, Source, TextSource, batched, opened, source_of
+from bayesd.cli.sources import Reading, Source, TextSource, batched
 from bayesd.cli.specs import input_types, spec_of, target_of
 from bayesd.cli.terminal import console, counted, figure, print_table, remark
 from bayesd.client import Client, Refused

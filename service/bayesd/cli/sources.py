@@ -4,35 +4,25 @@ import csv
 import io
 import itertools
 import json
-import re
-import shutil
-import sys
-import tempfile
 from abc import ABC, abstractmethod
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from contextlib import ExitStack, contextmanager, suppress
+from contextlib import suppress
 from dataclasses import dataclass, field
 from functools import cached_property
-from pathlib import Path
 from typing import Any, BinaryIO, cast
 
-from bayesd.cli.failures import Misuse
 from bayesd.cli.terminal import remark
 from bayesd.client.calls import MEDIA_TYPES, Spelling
 from bayesd.client.rows import encode, plain
 from bayesd.errors import BadInput, Fault
 from bayesd.tables.cells import fold
-from bayesd.tables.dialect import Dialect, Options
+from bayesd.tables.dialect import TOTALS, Dialect, Options
 from bayesd.tables.sniff import TextTable, open_text_table
 from bayesd.tables.unpacking import Unpacker
 
 BLOCK_BYTES = 2**16
 
-_WORKBOOKS = (b"PK\x03\x04", b"\xd0\xcf\x11\xe0")
-_PARQUET, _ARROW_FILE, _ARROW_STREAM = b"PAR1\x15", b"ARROW1\0", b"\xff\xff\xff\xff"
-_JSON = re.compile(rb'\s*(?:(\{\s*["}])|\[\s*[{\]])')
-_TOTALS = {"total", "totals", "grand total", "sum", "summe", "gesamt", "totaal", "totale"}
 _ROWS_AT_ONCE = 1000
 _SURVEYED_ROWS = 20_000
 
@@ -135,7 +125,7 @@ class TextSource(Source):
             if held:
                 yield held
             held = None
-            if next(filter(None, row), "").strip(" :").lower() in _TOTALS:
+            if next(filter(None, row), "").strip(" :").lower() in TOTALS:
                 labelled += 1
                 if labelled == 1:
                     held = row
@@ -210,7 +200,7 @@ class RecordSource(Source):
         return Body(blocks, MEDIA_TYPES[".ndjson"], spelling)
 
     def _json(self) -> Iterable[Any]:
-        pieces = _unpacked(itertools.chain(self._blocks(), [b""]), self.reading)
+        pieces = unpacked(itertools.chain(self._blocks(), [b""]), self.reading)
         lines = io.BufferedReader(_Reader(pieces))
         if self._content_type == MEDIA_TYPES[".json"]:
             return list(json.loads(lines.read()))
@@ -241,67 +231,13 @@ def dialect_of(source: Source) -> Dialect:
     return Dialect(options, source.delimiter)
 
 
-@contextmanager
-def opened(path: Path) -> Iterator[BinaryIO]:
-    """`-` is the standard input."""
-    if str(path) != "-":
-        with path.open("rb") as file:
-            yield file
-    elif sys.stdin.isatty():
-        raise Misuse("There is no table to read. Name a file, or pipe one in.")
-    else:
-        yield sys.stdin.buffer
-
-
-@contextmanager
-def source_of(file: BinaryIO, reading: Reading, taken: bytes = b"") -> Iterator[Source]:
-    """`taken` is what has been read from a pipe already."""
-    with ExitStack() as stack:
-        if taken or not file.seekable():
-            pipe, file = file, stack.enter_context(tempfile.TemporaryFile())
-            file.write(taken)
-            shutil.copyfileobj(pipe, file)
-        file.seek(0)
-        start = file.read(BLOCK_BYTES)
-        if start.startswith(_WORKBOOKS):
-            yield _sheet(file, reading)
-        elif (content_type := content_type_of(start, reading)) == MEDIA_TYPES[".csv"]:
-            yield TextSource(file, reading)
-        else:
-            yield RecordSource(file, reading, content_type)
-
-
-def content_type_of(start: bytes, reading: Reading) -> str | None:
-    """By a file's first bytes, since names lie and pipes have none. None: the server reads none."""
-    if start.startswith((*_WORKBOOKS, _ARROW_FILE)):
-        return None
-    if reading.sheet is not None:
-        raise Misuse("This file is not a workbook, so it has no sheets. Leave --sheet out.")
-    if start.startswith((_PARQUET, _ARROW_STREAM)):
-        return MEDIA_TYPES[".parquet" if start.startswith(_PARQUET) else ".arrow"]
-    found = _JSON.match(next(_unpacked([start], reading), b""))
-    return MEDIA_TYPES[".csv" if not found else ".ndjson" if found[1] else ".json"]
-
-
 def batched(rows: Iterable[Any], size: int) -> Iterator[Sequence[Any]]:
     each = iter(rows)
     while batch := list(itertools.islice(each, size)):
         yield batch
 
 
-def _sheet(file: BinaryIO, reading: Reading) -> Source:
-    from bayesd.cli.workbooks import sheet_as_csv
-
-    file.seek(0)
-    decimal_comma = reading.spelling.get("decimal") == "comma"
-    text, choice = sheet_as_csv(file, reading.sheet, decimal_comma=decimal_comma)
-    if choice:
-        remark(choice)
-    spelling = reading.spelling | Spelling(delimiter=",", encoding="utf-8")
-    return TextSource(io.BytesIO(text), Reading(spelling, None, reading.types, reading.keep_empty))
-
-
-def _unpacked(blocks: Iterable[bytes], reading: Reading) -> Iterator[bytes]:
+def unpacked(blocks: Iterable[bytes], reading: Reading) -> Iterator[bytes]:
     unpacker = Unpacker(encoding=reading.spelling.get("encoding"))
     return itertools.chain.from_iterable(map(unpacker.pieces, blocks))
 

@@ -20,6 +20,8 @@ NO_LEVEL = frozenset({"NA", "N/A", "n/a", "#N/A", "<NA>", "NaN", "nan", "NULL", 
 """What programs write for a missing value. Any of them could also be a level."""
 NO_VALUE = NO_LEVEL | {"na", "n.a.", "Null", "None", "none", "NaT", "-", "--", "–", "—", "?", "."}
 """What stands for a missing number, boolean or time."""
+TOTALS = frozenset({"total", "totals", "grand total", "sum", "summe", "gesamt", "totaal", "totale"})
+"""What labels a row that sums the others."""
 
 _SPACERS = " '’\u00a0\u2009\u202f"
 _EXPONENT = r"(?:[eE][+-]?\d+)?"

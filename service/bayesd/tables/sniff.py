@@ -11,7 +11,7 @@ from bayesd.tables import dates
 from bayesd.tables.cells import BadCell, BooleanCells, Cells, TimestampCells, fold
 from bayesd.tables.dialect import NO_VALUE, number_readings
 from bayesd.tables.headers import Header, HeaderSearch, cells_of, delimiter_named, unparsed
-from bayesd.tables.unpacking import LEGACY, UTF8, Unpacker, encoding_named
+from bayesd.tables.unpacking import Unpacker, encoding_named
 
 _CHUNK_BYTES = 2**16
 
@@ -19,18 +19,14 @@ _CHUNK_BYTES = 2**16
 class TextTable:
     """Its rows can be iterated once. One that is ragged is given as it stands."""
 
-    def __init__(
-        self, header: Header, rest: Iterator[bytes], encoding: str | None, guess: str
-    ) -> None:
+    def __init__(self, header: Header, rest: Iterator[bytes], encoding: str | None) -> None:
         self.header, self.delimiter = header.names, header.delimiter
-        self.encoding = encoding or guess
-        """If none was named or marked, what the top of the file suggests."""
-        self._splitter, self._rest, self._named = header.splitter, rest, encoding
+        self._splitter, self._rest, self._encoding = header.splitter, rest, encoding
 
     def __iter__(self) -> Iterator[list[str]]:
         for chunk in itertools.chain(self._rest, [None]):
             records = self._splitter.split(chunk or b"", last=chunk is None)
-            rows = cells_of(records.data, self.delimiter, self._named)
+            rows = cells_of(records.data, self.delimiter, self._encoding)
             for line in records.lines or ():
                 try:
                     yield next(rows)
@@ -75,9 +71,7 @@ def open_text_table(
         keep_empty=keep_empty,
     ).feed(text, last=True)
     assert header is not None
-    lines = text[: text.rfind(b"\n")] or text
-    guess = UTF8 if lines.decode(errors="ignore").encode() == lines else LEGACY
-    return TextTable(header, itertools.chain([rest], pieces), encoding, guess)
+    return TextTable(header, itertools.chain([rest], pieces), encoding)
 
 
 def is_missing(cell: str) -> bool:

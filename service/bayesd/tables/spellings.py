@@ -11,14 +11,14 @@ from bayesd.core.rows import Levels, Rows, Tally, positions, recode
 from bayesd.errors import listing, quote
 from bayesd.tables.cells import BadCell, LabelCells, TextCells, fold, usual_spelling
 from bayesd.tables.columns import Column
-from bayesd.tables.dialect import NO_LEVEL
+from bayesd.tables.dialect import NO_LEVEL, TOTALS
 from bayesd.tables.outcomes import ClassCells
 from bayesd.tables.schema import Batch, Schema
 
 Changes = dict[str, str | BadCell | None]
 
 _TARGET = -1
-_TOTALS = ("total", "total:", "totals", "grand total", "subtotal", "sum")
+_SUMS = TOTALS | {"subtotal"}
 _MENDS = {
     False: 'create the model with "exact": true on this input, or with its levels',
     True: "create the model with its classes",
@@ -104,7 +104,7 @@ class Speller:
                 if column.optional:
                     yield name, None
                     continue
-            if table.text and folded in _TOTALS:
+            if table.text and folded.rstrip(" :") in _SUMS:
                 detail = (
                     f"In {quote(column.name)}, {quote(name)} was read as a name like any other."
                 )

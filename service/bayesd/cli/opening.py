@@ -1,0 +1,74 @@
+"""Opening a file or a pipe as the kind of table that its first bytes show."""
+
+import io
+import re
+import shutil
+import sys
+import tempfile
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
+from pathlib import Path
+from typing import BinaryIO
+
+from bayesd.cli.failures import Misuse
+from bayesd.cli.sources import BLOCK_BYTES, Reading, RecordSource, Source, TextSource, unpacked
+from bayesd.cli.terminal import remark
+from bayesd.client.calls import MEDIA_TYPES, Spelling
+
+_WORKBOOKS = (b"PK\x03\x04", b"\xd0\xcf\x11\xe0")
+_PARQUET, _ARROW_FILE, _ARROW_STREAM = b"PAR1\x15", b"ARROW1\0", b"\xff\xff\xff\xff"
+_JSON = re.compile(rb'\s*(?:(\{\s*["}])|\[\s*[{\]])')
+
+
+@contextmanager
+def opened(path: Path) -> Iterator[BinaryIO]:
+    """`-` is the standard input."""
+    if str(path) != "-":
+        with path.open("rb") as file:
+            yield file
+    elif sys.stdin.isatty():
+        raise Misuse("There is no table to read. Name a file, or pipe one in.")
+    else:
+        yield sys.stdin.buffer
+
+
+@contextmanager
+def source_of(file: BinaryIO, reading: Reading, taken: bytes = b"") -> Iterator[Source]:
+    """`taken` is what has been read from a pipe already."""
+    with ExitStack() as stack:
+        if taken or not file.seekable():
+            pipe, file = file, stack.enter_context(tempfile.TemporaryFile())
+            file.write(taken)
+            shutil.copyfileobj(pipe, file)
+        file.seek(0)
+        start = file.read(BLOCK_BYTES)
+        if start.startswith(_WORKBOOKS):
+            yield _sheet(file, reading)
+        elif (content_type := content_type_of(start, reading)) == MEDIA_TYPES[".csv"]:
+            yield TextSource(file, reading)
+        else:
+            yield RecordSource(file, reading, content_type)
+
+
+def content_type_of(start: bytes, reading: Reading) -> str | None:
+    """By a file's first bytes, since names lie and pipes have none. None: the server reads none."""
+    if start.startswith((*_WORKBOOKS, _ARROW_FILE)):
+        return None
+    if reading.sheet is not None:
+        raise Misuse("This file is not a workbook, so it has no sheets. Leave --sheet out.")
+    if start.startswith((_PARQUET, _ARROW_STREAM)):
+        return MEDIA_TYPES[".parquet" if start.startswith(_PARQUET) else ".arrow"]
+    found = _JSON.match(next(unpacked([start], reading), b""))
+    return MEDIA_TYPES[".csv" if not found else ".ndjson" if found[1] else ".json"]
+
+
+def _sheet(file: BinaryIO, reading: Reading) -> Source:
+    from bayesd.cli.workbooks import sheet_as_csv
+
+    file.seek(0)
+    decimal_comma = reading.spelling.get("decimal") == "comma"
+    text, choice = sheet_as_csv(file, reading.sheet, decimal_comma=decimal_comma)
+    if choice:
+        remark(choice)
+    spelling = reading.spelling | Spelling(delimiter=",", encoding="utf-8")
+    return TextSource(io.BytesIO(text), Reading(spelling, None, reading.types, reading.keep_empty))
