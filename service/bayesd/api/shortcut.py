@@ -50,10 +50,11 @@ class Shortcut:
             model = await self._registry.get(name)
             return await predict(model, Body(scope, receive, self._deadlines, name), asked)
         if action == "observe" and (options := _options(ObserveOptions, scope["query_string"])):
+            model = await self._registry.get(name)
             body = Body(scope, receive, self._deadlines, name)
             key = body.header(b"idempotency-key")
             if key is None or 0 < len(key) <= LONGEST_KEY:
-                return await observe(await self._registry.get(name), body, options, key)
+                return await observe(model, body, options, key)
         return None
 
 

@@ -1,0 +1,59 @@
+"""What clients may do with a connection, written byte by byte."""
+
+import json
+import re
+import socket
+
+import httpx
+import pytest
+
+from tests.support.server import problem
+
+ROW = b'{"x":[1],"y":2}'
+OFFER = "Connection: Upgrade, HTTP2-Settings\r\nUpgrade: h2c\r\nHTTP2-Settings: AAMAAABk\r\n"
+CLOSE = "Connection: close\r\n"
+
+
+def head(path, headers="", method="POST", length=len(ROW)):
+    start = f"{method} {path} HTTP/1.1\r\nHost: localhost\r\nContent-Length: {length}\r\n"
+    return f"{start}{headers}\r\n".encode()
+
+
+@pytest.fixture
+def connection(server):
+    url = httpx.URL(server.url)
+    with socket.create_connection((url.host, url.port), timeout=30) as opened:
+        yield opened
+
+
+def until_closed(connection):
+    return b"".join(iter(lambda: connection.recv(2**16), b""))
+
+
+def test_pipelined_requests_are_answered_in_order_though_they_offer_http2(server, connection):
+    observe = f"{server.linear().path}/observe"
+    connection.sendall(
+        (head(observe, OFFER) + ROW) * 2
+        + head("/healthz", OFFER, "HEAD", 0)
+        + (head(f"{observe}?stream=maybe") + ROW)
+        + (head(observe, OFFER + CLOSE) + ROW)
+    )
+    answers = until_closed(connection)
+    assert re.findall(rb"HTTP/1.1 (\d+)", answers) == [b"200", b"200", b"200", b"422", b"200"]
+    assert re.findall(rb'"version":(\d+)', answers) == [b"1", b"2", b"3"]
+
+
+@pytest.mark.parametrize("offer", ["", OFFER], ids=["plain", "offering http2"])
+def test_a_body_that_waits_for_100_continue_is_learned(server, connection, offer):
+    connection.sendall(
+        head(f"{server.linear().path}/observe", f"{offer}{CLOSE}Expect: 100-continue\r\n")
+    )
+    assert connection.recv(2**16).startswith(b"HTTP/1.1 100 ")
+    connection.sendall(ROW)
+    assert json.loads(until_closed(connection).partition(b"\r\n\r\n")[2])["accepted"] == 1
+
+
+@pytest.mark.parametrize("route", ["observe", "predict", "sample"])
+def test_a_missing_model_is_named_before_a_fault_of_the_body(server, route):
+    headers = {"Content-Encoding": "br"}
+    problem(server.client.post(f"/v1/models/absent/{route}", content=ROW, headers=headers), 404)
