@@ -164,3 +164,18 @@ def test_rows_asked_at_once_get_their_own_answers_and_a_bad_one_fails_alone(monk
     refused, *others = asyncio.run(at_once([unlucky, *questions]))
     assert isinstance(refused, BadInput)
     assert_close(others, alone, 1e-12)
+
+
+def test_under_mcmc_an_unseen_level_does_not_change_the_answer_to_another_request():
+    spec = spec_of("logistic", {"zone": "category"}, prior={"std": 2})
+    rows = rows_of(spec, {"zone": [*"ns"] * 4, "y": [1, 0, 1, 0, 1, 1, 0, 0]})
+    head, options = (
+        Snapshot.initial(Blueprint(spec)).after(Change(rows)),
+        PredictOptions(method="mcmc"),
+    )
+
+    async def at_once(*zones):
+        asked = [inputs_of(spec, {"zone": [zone]}) for zone in zones]
+        return await asyncio.gather(*(predict_row(head, inputs, options) for inputs in asked))
+
+    assert asyncio.run(at_once("n", "new"))[0] == asyncio.run(at_once("n"))[0]

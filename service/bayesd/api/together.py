@@ -57,12 +57,14 @@ def _answer(
 def _predicted(
     head: Snapshot, asked: list[Inputs], options: PredictOptions
 ) -> list[Json | Exception]:
-    try:
-        inputs = Inputs.concatenate(asked) if len(asked) > 1 else asked[0]
-        prediction = head.model.predict(inputs, options.method)
-        return [*Predictions.of(prediction, options, head.calibration).by_row()]
-    except Exception as error:
-        if len(asked) == 1:
-            return [error]
-    # So that a bad one fails alone.
+    # Under mcmc, one row's unseen level would change the draws that answer the others.
+    if len(asked) == 1 or options.method != "mcmc":
+        try:
+            inputs = Inputs.concatenate(asked) if len(asked) > 1 else asked[0]
+            prediction = head.model.predict(inputs, options.method)
+            return [*Predictions.of(prediction, options, head.calibration).by_row()]
+        except Exception as error:
+            if len(asked) == 1:
+                return [error]
+    # One by one, so that a bad one fails alone.
     return [answer for inputs in asked for answer in _predicted(head, [inputs], options)]
