@@ -2,10 +2,12 @@
 
 import asyncio
 import functools
+import itertools
 import sqlite3
 import threading
 import weakref
 from contextlib import asynccontextmanager, closing
+from types import SimpleNamespace
 
 import httpx
 import numpy as np
@@ -25,10 +27,12 @@ from bayesd.errors import (
     Unreadable,
 )
 from bayesd.registry import codec, history
+from bayesd.registry.database import Database
 from bayesd.registry.registry import Registry
 from bayesd.registry.rounds import Claim
 from bayesd.registry.snapshot import Change
 from bayesd.spec import parse_spec
+from bayesd.store.protocol import Commit
 from bayesd.store.sqlite import SqliteStore
 from tests.support.server import problem
 
@@ -446,3 +450,24 @@ async def test_an_evicted_model_that_a_stream_still_holds_is_not_loaded_twice(
         await create(registry, "other")
         assert registry.statistics().evictions == 1
         assert await registry.get("held") is held
+
+
+@in_event_loop
+async def test_after_a_slow_failure_commits_leave_the_event_loop(tmp_path, monkeypatch):
+    async with opened(tmp_path) as (_, store):
+        database, threads, clock = Database(store), [], itertools.count(step=5)
+
+        def locked(commits):
+            threads.append(threading.current_thread())
+            raise Unavailable("locked")
+
+        monkeypatch.setattr(store, "commit", locked)
+        monkeypatch.setattr("bayesd.registry.database._QUICK_SECONDS", 0.002)
+        monkeypatch.setattr(
+            "bayesd.registry.database.time", SimpleNamespace(perf_counter=clock.__next__)
+        )
+        for _ in range(2):
+            with pytest.raises(Unavailable):
+                await database.commit(Commit("m", 0, 0, 0, [], [], []))
+        await database.close()
+    assert [thread is threading.current_thread() for thread in threads] == [True, False]

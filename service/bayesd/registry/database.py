@@ -126,9 +126,11 @@ class Database:
 
     def _timed_commit(self, group: list[Write]) -> list[Verdict]:
         began = time.perf_counter()
-        verdicts = self._store.commit(group)
-        self._commit_seconds = (3 * self._commit_seconds + time.perf_counter() - began) / 4
-        return verdicts
+        try:
+            return self._store.commit(group)
+        finally:
+            # A failure counts too: one that waited for a lock must not stall the loop again.
+            self._commit_seconds = (3 * self._commit_seconds + time.perf_counter() - began) / 4
 
     async def _in_thread(self, threads: ThreadPoolExecutor, function: Callable[[], T]) -> T:
         def over(_: object) -> None:
