@@ -124,3 +124,14 @@ def test_both_forms_give_the_same_bits_and_stored_arrays_stay_compiled(kind, for
         compiled = list(stream(kind, forget=forget))
     interpret(monkeypatch)
     assert list(stream(kind, forget=forget)) == compiled
+
+
+@pytest.mark.usefixtures("either_form")
+@pytest.mark.parametrize("kind", ["linear", "logistic", "poisson"])
+def test_integer_inputs_are_learned_as_their_floats_are(kind):
+    def predicted(values):
+        rows = Rows(Inputs(values), np.array([0.0, 1, 0, 1]), np.ones(4))
+        return spec_of(kind, ["a"]).build().learn(rows).predict(rows.inputs).mean
+
+    whole = np.array([[0], [1], [2], [5]])
+    np.testing.assert_allclose(predicted(whole), predicted(1.0 * whole), rtol=1e-12)

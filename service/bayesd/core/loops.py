@@ -420,8 +420,8 @@ def _summarise(values: Matrix, weight: Vector, out: Matrix) -> None:
     out[1] = _sum_in_order(np.where(present, weights * values, 0.0)) / np.where(out[0], out[0], 1.0)
     out[2] = _sum_in_order(np.where(present, weights * (values - out[1]) ** 2, 0.0))
     # Adding zero settles the sign of a zero, which `fmin` and `fmax` leave open.
-    out[3] = np.fmin.reduce(values, initial=math.inf) + 0.0
-    out[4] = np.fmax.reduce(values, initial=-math.inf) + 0.0
+    out[3] = np.fmin.reduce(values, dtype=np.float64, initial=math.inf) + 0.0
+    out[4] = np.fmax.reduce(values, dtype=np.float64, initial=-math.inf) + 0.0
 
 
 @compiled_form_of(_summarise)
