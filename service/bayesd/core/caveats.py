@@ -13,6 +13,8 @@ from bayesd.core.moments import Moments
 from bayesd.core.rows import Inputs
 from bayesd.errors import listing, quote
 
+TOO_FEW_CLASSES = Caveat("not_enough_rows", "Fewer than two classes have appeared so far.")
+
 
 def about_inputs(features: Features, moments: Moments, inputs: Inputs) -> Iterator[Caveat]:
     """Where the rows asked about are unlike those learned."""

@@ -1,7 +1,7 @@
 """Refusals that any model over features may give."""
 
 from bayesd import limits
-from bayesd.errors import BadInput, TooLarge
+from bayesd.errors import BadInput, TooLarge, Unanswerable
 
 
 def overflow() -> BadInput:
@@ -9,6 +9,10 @@ def overflow() -> BadInput:
         "These rows overflow the model's arithmetic. Rescale the inputs, the target or the "
         "weights, or bring the prior and the noise nearer to their size."
     )
+
+
+def no_class() -> Unanswerable:
+    return Unanswerable("No class has appeared yet. Observe a row, or declare the classes.")
 
 
 def check_draws(

@@ -272,7 +272,7 @@ class GlmModel:
     def sample(self, count: int, random: np.random.Generator, at: Inputs | None = None) -> Draws:
         features, likelihood = self.structure.features, self.structure.likelihood
         if likelihood.width == 0:
-            raise Unanswerable("No class has appeared yet. Observe a row, or declare the classes.")
+            raise guards.no_class()
         model = self if at is None else self._widened(features.grown(at), likelihood)
         rows = 0 if at is None else len(at)
         guards.check_draws(count, rows, model.structure.size, likelihood.width, by_blocks=True)
@@ -353,7 +353,7 @@ class GlmModel:
             )
             yield Caveat("not_converged", detail)
         if classes is not None and len(classes) < 2:
-            yield Caveat("not_enough_rows", "Fewer than two classes have appeared so far.")
+            yield caveats.TOO_FEW_CLASSES
         elif self.state.seen.rows == 0 and self.structure.prior.relative:
             yield Caveat("not_enough_rows", "The model has no rows yet, so this is only its prior.")
         elif tuning.dispersion is not None and tuning.freedom <= 2:

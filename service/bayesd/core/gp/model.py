@@ -10,6 +10,7 @@ import numpy as np
 from bayesd import limits
 from bayesd.core import guards
 from bayesd.core.arrays import quietly
+from bayesd.core.caveats import TOO_FEW_CLASSES
 from bayesd.core.distributions import StudentT
 from bayesd.core.forgetting import Forgetting, advance
 from bayesd.core.gp.belief import Belief
@@ -146,7 +147,7 @@ class GpModel:
                 Fault("a function has no weights to draw. Send the rows to draw at.", "x")
             )
         if process.width == 0:
-            raise Unanswerable("No class has appeared yet. Observe a row, or declare the classes.")
+            raise guards.no_class()
         points = 0 if self._belief.points is None else len(self._belief.points)
         guards.check_draws(count, len(at), process.width * max(points, len(at)), process.width)
         latent, likelihood = self._belief.draw(count, random, at), process.likelihood
@@ -191,7 +192,7 @@ class GpModel:
     def _about_rows(self) -> tuple[Caveat, ...]:
         likelihood = self._belief.process.likelihood
         if likelihood and likelihood.classes is not None and len(likelihood.classes) < 2:
-            return (Caveat("not_enough_rows", "Fewer than two classes have appeared so far."),)
+            return (TOO_FEW_CLASSES,)
         rows = self.state.seen if self.forgetting is None else self.state.clock.rows
         if self.learner.tuner.learns and rows < _ROWS_TO_TUNE:
             kind = Caveat if rows < _ROWS_TO_STEER else Rough
