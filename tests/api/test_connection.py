@@ -14,7 +14,8 @@ OFFER = "Connection: Upgrade, HTTP2-Settings\r\nUpgrade: h2c\r\nHTTP2-Settings: 
 CLOSE = "Connection: close\r\n"
 
 
-def head(path, headers="", method="POST", length=len(ROW)):
+def head(path, headers="", method="POST"):
+    length = len(ROW) if method == "POST" else 0
     start = f"{method} {path} HTTP/1.1\r\nHost: localhost\r\nContent-Length: {length}\r\n"
     return f"{start}{headers}\r\n".encode()
 
@@ -34,7 +35,7 @@ def test_pipelined_requests_are_answered_in_order_though_they_offer_http2(server
     observe = f"{server.linear().path}/observe"
     connection.sendall(
         (head(observe, OFFER) + ROW) * 2
-        + head("/healthz", OFFER, "HEAD", 0)
+        + head("/healthz", OFFER, "HEAD")
         + (head(f"{observe}?stream=maybe") + ROW)
         + (head(observe, OFFER + CLOSE) + ROW)
     )

@@ -8,7 +8,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 from scipy import stats
 
 from bayesd import limits
-from bayesd.api.answers import report
+from bayesd.api.answering import report
 from bayesd.api.predictions import Predictions
 from bayesd.api.requests import PredictOptions
 from bayesd.core.model import Estimator

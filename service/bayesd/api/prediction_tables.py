@@ -10,7 +10,7 @@ import pyarrow.compute as pc
 import pyarrow.csv
 
 from bayesd.api.accept import ARROW, CSV, NDJSON
-from bayesd.api.answers import notices
+from bayesd.api.answering import notices
 from bayesd.api.predictions import Field, Predictions
 from bayesd.core.arrays import Vector
 from bayesd.core.model import Caveat, Label

@@ -4,7 +4,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from bayesd.api.answers import NOT_FINITE, Json, notices
+from bayesd.api.answering import NOT_FINITE, notices
+from bayesd.api.answers import Json
 from bayesd.api.requests import PredictOptions
 from bayesd.core.arrays import Mask, Vector, quietly
 from bayesd.core.distributions import Quantiles

@@ -4,7 +4,7 @@ import numpy as np
 from fastapi import APIRouter, Response
 from pydantic import TypeAdapter
 
-from bayesd.api import answers
+from bayesd.api import answering, answers
 from bayesd.api.choices import CHOICES, CHOSEN, ChooseRequest, Chosen
 from bayesd.api.dependencies import NO_QUERY, CurrentModel, RawBody
 from bayesd.api.openapi import gives, problems, takes
@@ -40,7 +40,7 @@ async def choose(model: CurrentModel, body: RawBody) -> Response:
     row, answer = await _decide(model.schema, await model.lexicon.vocabulary(), model.head, request)
     if name is not None:
         [answer] = await model.waitlist.remember([name], row, [document], [answer])
-    return answers.respond(answer)
+    return answering.respond(answer)
 
 
 def _id_of(sent: object) -> str | None:
@@ -70,5 +70,7 @@ async def _decide(
         **({} if choice.index is None else {"index": choice.index}),
         "x": options.row_of(choice),
         "probability": choice.probability,
-        "warnings": answers.notices([*choice.caveats, *answers.about_reading((), options.notes)]),
+        "warnings": answering.notices(
+            [*choice.caveats, *answering.about_reading((), options.notes)]
+        ),
     }

@@ -6,7 +6,7 @@ from typing import Annotated
 from fastapi import APIRouter, Response
 from pydantic import Field, TypeAdapter
 
-from bayesd.api import answers
+from bayesd.api import answering, answers
 from bayesd.api.dependencies import NO_QUERY, CurrentModel, ModelName, Models, RawBody
 from bayesd.api.openapi import problems, takes
 from bayesd.registry import portable
@@ -55,7 +55,7 @@ async def export_model(model: CurrentModel) -> Response:
 async def import_model(name: ModelName, body: RawBody, registry: Models) -> Response:
     """Create a model from an export, sent under any content type. It never replaces one."""
     record = await registry.create_from(name, await body.file())
-    return answers.respond(answers.description(record), 201)
+    return answering.respond(answering.description(record), 201)
 
 
 @router.post(
@@ -68,4 +68,4 @@ async def roll_back(model: CurrentModel, body: RawBody) -> Response:
     """Undo the changes after a version, and forget their retry keys. This is a new version."""
     applied = await model.roll_back(validate(_ROLLBACK, await body.json()).version)
     record = ModelRecord(model.id, model.name, model.stored_spec, applied.version, applied.rows)
-    return answers.respond(answers.description(record))
+    return answering.respond(answering.description(record))

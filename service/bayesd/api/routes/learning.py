@@ -5,7 +5,7 @@ from typing import Annotated
 from fastapi import APIRouter, Header, Query, Response
 from pydantic import TypeAdapter
 
-from bayesd.api import answers, examples
+from bayesd.api import answering, answers, examples
 from bayesd.api.body import parse_body
 from bayesd.api.dependencies import CurrentModel, RawBody
 from bayesd.api.openapi import gives, problems, takes
@@ -58,7 +58,7 @@ async def observe(
         records = (
             body.records(reader, endless=options.stream) if reader else Document(await body.whole())
         )
-        return answers.respond(answers.observed(await upload.run(records)))
+        return answering.respond(answering.observed(await upload.run(records)))
     except BayesdError as error:
         # While another attempt is in flight, only that one knows how many rows stand.
         if options.stream and not isinstance(error, Conflict):

@@ -4,7 +4,7 @@ from typing import Annotated
 
 from fastapi import APIRouter, Query, Response
 
-from bayesd.api import answers, examples
+from bayesd.api import answering, answers, examples
 from bayesd.api.dependencies import NO_QUERY, ModelName, Models, RawBody
 from bayesd.api.openapi import problems, takes
 from bayesd.api.requests import PageOptions
@@ -28,7 +28,7 @@ router = APIRouter(prefix="/v1/models", tags=["Models"], responses=problems(422,
 async def create_model(name: ModelName, body: RawBody, registry: Models) -> Response:
     """Create a model from a spec. Sending it again is safe: a model is never reset."""
     record, is_new = await registry.create(name, parse_spec(await body.json()))
-    return answers.respond(answers.description(record), 201 if is_new else 200)
+    return answering.respond(answering.description(record), 201 if is_new else 200)
 
 
 @router.get(
@@ -36,7 +36,7 @@ async def create_model(name: ModelName, body: RawBody, registry: Models) -> Resp
 )
 async def describe_model(name: ModelName, registry: Models) -> Response:
     """A model's spec, with its defaults resolved, and how much it has learned."""
-    return answers.respond(answers.description(await registry.describe(name)))
+    return answering.respond(answering.description(await registry.describe(name)))
 
 
 @router.delete("/{name}", status_code=204, responses=problems(404, 507), dependencies=[NO_QUERY])
@@ -52,4 +52,4 @@ async def list_models(options: Annotated[PageOptions, Query()], registry: Models
     records = await registry.page(options.prefix, options.after, options.limit + 1)
     page = records[: options.limit]
     following = page[-1].name if len(records) > len(page) else None
-    return answers.respond({"models": list(map(answers.description, page)), "next": following})
+    return answering.respond({"models": list(map(answering.description, page)), "next": following})

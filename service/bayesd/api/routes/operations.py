@@ -4,7 +4,7 @@ from fastapi import APIRouter, Request, Response
 from fastapi.openapi.docs import get_swagger_ui_html
 from fastapi.responses import PlainTextResponse
 
-from bayesd.api import answers, dashboard
+from bayesd.api import answering, answers, dashboard
 from bayesd.api.dependencies import Models
 from bayesd.api.metrics import MEDIA_TYPE
 from bayesd.api.openapi import problems
@@ -17,7 +17,7 @@ router = APIRouter(tags=["Operations"])
 @router.get("/healthz", response_model=answers.Health)
 async def health() -> Response:
     """Whether the process answers at all."""
-    return answers.respond({"status": "ok"})
+    return answering.respond({"status": "ok"})
 
 
 @router.head("/readyz", include_in_schema=False)
@@ -28,7 +28,7 @@ async def readiness(registry: Models) -> Response:
         await registry.check()
     except BayesdError as error:
         raise Unavailable(error.detail) from error
-    return answers.respond({"status": "ready"})
+    return answering.respond({"status": "ready"})
 
 
 @router.get("/metrics", response_class=PlainTextResponse)

@@ -9,7 +9,7 @@ from fastapi import APIRouter, Query, Response
 from pydantic import TypeAdapter
 
 from bayesd import limits
-from bayesd.api import answers, examples
+from bayesd.api import answering, answers, examples
 from bayesd.api.accept import TABLES, table_format
 from bayesd.api.body import Body
 from bayesd.api.dependencies import CurrentModel, RawBody
@@ -75,8 +75,8 @@ async def predict(
         return await _answer_many(head, inputs, question, media_type, (), notes)
     row = await predict_row(head, inputs, question)
     if notes:
-        row["warnings"] += answers.notices(answers.about_reading((), notes))
-    return answers.respond({"version": head.version, **row})
+        row["warnings"] += answering.notices(answering.about_reading((), notes))
+    return answering.respond({"version": head.version, **row})
 
 
 async def _answer_many(
@@ -90,7 +90,7 @@ async def _answer_many(
     def answer(predictions: Predictions) -> Response:
         if media_type:
             return _as_table(predictions, head.version, media_type)
-        return _as_list(predictions.by_row(), head.version, answers.about_reading(ignored, notes))
+        return _as_list(predictions.by_row(), head.version, answering.about_reading(ignored, notes))
 
     # Only JSON has a place for warnings about all the rows. Elsewhere, each row gets them.
     return await _predicting(head, inputs, options, notes if media_type else (), answer)
@@ -107,7 +107,7 @@ async def _answer_by_id(
     fresh = [{"version": head.version, **row} for row in rows]
     first = await model.waitlist.remember(batch.ids, inputs, requests, fresh)
     if not many:
-        return answers.respond(first[0])
+        return answering.respond(first[0])
     version = min(row.pop("version") for row in first)
     return await compute(_writing(inputs, options), lambda: _as_list(first, version, []))
 
@@ -123,7 +123,7 @@ async def _predicting(
 
     def work() -> T:
         prediction = head.model.predict(inputs, options.method)
-        caveats = (*prediction.caveats, *answers.about_reading((), notes))
+        caveats = (*prediction.caveats, *answering.about_reading((), notes))
         return then(Predictions.of(replace(prediction, caveats=caveats), options, head.calibration))
 
     sampling = head.model.cost() * _MCMC_STEPS if options.method == "mcmc" else 0
@@ -135,8 +135,8 @@ def _writing(inputs: Inputs, options: PredictOptions) -> float:
 
 
 def _as_list(rows: list[answers.Json], version: int, caveats: list[Caveat]) -> Response:
-    warnings = answers.notices(caveats)
-    return answers.respond({"version": version, "predictions": rows, "warnings": warnings})
+    warnings = answering.notices(caveats)
+    return answering.respond({"version": version, "predictions": rows, "warnings": warnings})
 
 
 def _as_table(predictions: Predictions, version: int, media_type: str) -> Response:

@@ -8,7 +8,7 @@ from fastapi import APIRouter, Query, Response
 from pydantic import TypeAdapter
 
 from bayesd import limits
-from bayesd.api import answers, examples
+from bayesd.api import answering, answers, examples
 from bayesd.api.body import parse_body
 from bayesd.api.dependencies import NO_QUERY, CurrentModel, RawBody
 from bayesd.api.diagnostics import Diagnostics, DiagnosticsOptions
@@ -50,8 +50,8 @@ async def read_diagnostics(
     def answer() -> Response:
         told = Report(head.scorer, head.scorecard).told(latest=options.latest)
         unscored = Caveat("not_enough_rows", "No row has been scored yet, so the scores are null.")
-        warnings = answers.notices([] if told["scored"] else [unscored])
-        return answers.respond(
+        warnings = answering.notices([] if told["scored"] else [unscored])
+        return answering.respond(
             {"version": head.version, "rows": head.rows, **told, "warnings": warnings}
         )
 
@@ -78,7 +78,7 @@ async def sample(model: CurrentModel, body: RawBody) -> Response:
 
     def answer() -> Response:
         draws = (model.spec.build() if request.prior else head.model).sample(request.n, random, at)
-        return answers.respond({"version": head.version, **answers.drawn(draws)})
+        return answering.respond({"version": head.version, **answering.drawn(draws)})
 
     return await compute(cost, answer)
 
@@ -109,4 +109,4 @@ async def posterior_of(head: Snapshot, options: PosteriorOptions) -> Response:
 
 
 def _report(head: Snapshot, result: Any, **more: Any) -> Response:
-    return answers.respond({"version": head.version, **more, **answers.report(result)})
+    return answering.respond({"version": head.version, **more, **answering.report(result)})
