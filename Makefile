@@ -12,7 +12,9 @@ serve: $(INSTALLED)
 demo: $(INSTALLED)
 	$(BIN)/bayesd demo $(ARGS)
 
+# The loops are compiled first, or each of the tests' servers would set about it.
 test: $(INSTALLED_DEV)
+	$(BIN)/python -c 'from bayesd.core import compiler; compiler.fill_cache()'
 	$(BIN)/pytest --numprocesses auto --maxprocesses 4 --dist worksteal $(ARGS)
 
 lint: $(INSTALLED_DEV)

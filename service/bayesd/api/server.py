@@ -54,6 +54,7 @@ class _Server(uvicorn.Server):
             self._flushing = asyncio.create_task(workers.keep_flushing())
         # What exists now lives for good; scanning it again only adds pauses.
         gc.freeze()
+        gc.enable()
         gc.set_threshold(_OBJECTS_BETWEEN_COLLECTIONS)
         compiler.when_loaded(gc.freeze)
         for listener in sockets or ():

@@ -1,5 +1,6 @@
 """The operator's commands: `serve`, `backup` and `restore`."""
 
+import gc
 import inspect
 import os
 from collections.abc import Callable, Iterator
@@ -98,6 +99,8 @@ def serve(
         settings.check_safe()
         limits.apply(read_limits(limit_flags))
 
+        # Importing makes many objects and no garbage. The server collects again once it is up.
+        gc.disable()
         from bayesd.api.server import run
         from bayesd.registry import refitter
 

@@ -1,7 +1,6 @@
 """The store, off the event loop, with group commit."""
 
 import asyncio
-import math
 import time
 from collections.abc import AsyncIterator, Awaitable, Callable
 from concurrent.futures import ThreadPoolExecutor
@@ -70,13 +69,21 @@ class Database:
             self._turn_takers = ThreadPoolExecutor(_TURNS, "store-turn")
         self._turns = asyncio.Semaphore(_TURNS)
         self._in_threads = 0
-        self._commit_seconds = math.inf if store.is_shared else 0.0
+        self._commit_seconds = 0.0
         """What small commits have taken lately."""
         self._writes = _Batcher(self._write)
         self._heads = _Batcher(self._read_heads)
 
     async def call(self, function: Callable[[Store], T]) -> T:
         return await self._in_thread(self._readers, lambda: function(self._store))
+
+    async def glance(self, function: Callable[[Store], T]) -> T:
+        """For a look at a few small rows, which a quick local store that is idle gives at once."""
+        return function(self._store) if self._is_at_hand else await self.call(function)
+
+    @property
+    def _is_at_hand(self) -> bool:
+        return not (self.is_shared or self._in_threads) and self._commit_seconds < _QUICK_SECONDS
 
     async def delete(self, name: str) -> bool:
         if not self.is_shared:
@@ -116,7 +123,7 @@ class Database:
         try:
             if not all(map(_is_small, group)):
                 return [*await self._in_thread(self._writer, lambda: self._store.commit(group))]
-            if self._commit_seconds < _QUICK_SECONDS and not self._in_threads:
+            if self._is_at_hand:
                 return [*self._timed_commit(group)]
             return [*await self._in_thread(self._writer, lambda: self._timed_commit(group))]
         except Exception as error:

@@ -98,7 +98,7 @@ class LiveModel:
             self._keys_in_flight.remove(key)
 
     async def receipt(self, key: str) -> Receipt | None:
-        return await self._database.call(lambda store: store.receipt(self.id, key))
+        return await self._database.glance(lambda store: store.receipt(self.id, key))
 
     async def _adopt(self, refitted: Refitted) -> Applied:
         # First in its round, it has missed exactly the rows committed before. Its result is stored

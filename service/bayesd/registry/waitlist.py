@@ -29,6 +29,7 @@ _SETTLED_SECONDS = 86_400.0
 # Counting is slow, so it is done once for so many rows. Each other replica may add as many.
 _UNCOUNTED_ROWS = 10_000
 _ROW_BYTES = 1000
+_FEW_IDS = 64
 
 
 class Waitlist:
@@ -132,7 +133,8 @@ class Waitlist:
         self._room -= len(ids)
 
     async def _find(self, ids: Sequence[str]) -> list[Waiting]:
-        return await self._database.call(lambda store: store.waiting(self._model_id, ids))
+        read = self._database.glance if len(ids) <= _FEW_IDS else self._database.call
+        return await read(lambda store: store.waiting(self._model_id, ids))
 
     def _joined(self, batch: Batch, found: list[Waiting]) -> Batch:
         by_id, now = {row.id: row for row in found}, time.time()
