@@ -82,7 +82,7 @@ class WatchedStore(SqliteStore):
 @pytest.fixture(autouse=True)
 def commits_in_a_thread(monkeypatch):
     """As on a slow disk, so that a test can hold one back while the loop goes on."""
-    monkeypatch.setattr("bayesd.registry.database._QUICK_SECONDS", 0)
+    monkeypatch.setattr(Database, "_is_at_hand", False)
 
 
 def in_event_loop(test):
@@ -461,8 +461,8 @@ async def test_after_a_slow_failure_commits_leave_the_event_loop(tmp_path, monke
             threads.append(threading.current_thread())
             raise Unavailable("locked")
 
+        monkeypatch.undo()
         monkeypatch.setattr(store, "commit", locked)
-        monkeypatch.setattr("bayesd.registry.database._QUICK_SECONDS", 0.002)
         monkeypatch.setattr(
             "bayesd.registry.database.time", SimpleNamespace(perf_counter=clock.__next__)
         )

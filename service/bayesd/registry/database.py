@@ -1,6 +1,7 @@
 """The store, off the event loop, with group commit."""
 
 import asyncio
+import math
 import time
 from collections.abc import AsyncIterator, Awaitable, Callable
 from concurrent.futures import ThreadPoolExecutor
@@ -21,6 +22,8 @@ _TURNS = 4
 # On a quick local disk, a small commit takes less time than handing it to a thread and back.
 _QUICK_SECONDS = 0.002
 _SMALL_BYTES = 2**16
+_SHARE_FOR_PROBING = 0.01
+"""Of the loop's time, to find out whether a slow disk has become quick."""
 
 
 class _Batcher(Generic[Item, T]):
@@ -69,6 +72,7 @@ class Database:
             self._turn_takers = ThreadPoolExecutor(_TURNS, "store-turn")
         self._turns = asyncio.Semaphore(_TURNS)
         self._in_threads = 0
+        self._slow_until = math.inf if store.is_shared else -math.inf
         self._commit_seconds = 0.0
         """What small commits have taken lately."""
         self._writes = _Batcher(self._write)
@@ -83,7 +87,7 @@ class Database:
 
     @property
     def _is_at_hand(self) -> bool:
-        return not (self.is_shared or self._in_threads) and self._commit_seconds < _QUICK_SECONDS
+        return not self._in_threads and time.perf_counter() > self._slow_until
 
     async def delete(self, name: str) -> bool:
         if not self.is_shared:
@@ -121,23 +125,25 @@ class Database:
 
     async def _write(self, group: list[Write]) -> list[Verdict | Exception]:
         try:
-            if not all(map(_is_small, group)):
-                return [*await self._in_thread(self._writer, lambda: self._store.commit(group))]
-            if self._is_at_hand:
-                return [*self._timed_commit(group)]
-            return [*await self._in_thread(self._writer, lambda: self._timed_commit(group))]
+            if self._is_at_hand and all(map(_is_small, group)):
+                return [*self._commit_here(group)]
+            return [*await self._in_thread(self._writer, lambda: self._store.commit(group))]
         except Exception as error:
             if len(group) == 1:
                 raise
             return await self._write_apart(group, error)
 
-    def _timed_commit(self, group: list[Write]) -> list[Verdict]:
+    def _commit_here(self, group: list[Write]) -> list[Verdict]:
+        """Only these are timed: in a thread, the wait for the GIL would pass for a slow disk."""
         began = time.perf_counter()
         try:
             return self._store.commit(group)
         finally:
             # A failure counts too: one that waited for a lock must not stall the loop again.
-            self._commit_seconds = (3 * self._commit_seconds + time.perf_counter() - began) / 4
+            took = time.perf_counter() - began
+            self._commit_seconds += (took - self._commit_seconds) / 16
+            if min(took, self._commit_seconds) > _QUICK_SECONDS:
+                self._slow_until = began + took / _SHARE_FOR_PROBING
 
     async def _in_thread(self, threads: ThreadPoolExecutor, function: Callable[[], T]) -> T:
         def over(_: object) -> None:

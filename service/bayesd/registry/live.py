@@ -23,6 +23,7 @@ from bayesd.store.protocol import Commit, ModelRecord, Receipt, Verdict
 
 # After losing a race with another replica, the writer takes turns for this long.
 _CONTENDED_SECONDS = 1.0
+_CROWD = 64
 
 
 class LiveModel:
@@ -49,6 +50,7 @@ class LiveModel:
         self._contended_until = 0.0
         self._queue: list[Job] = []
         self._queued_bytes = 0
+        self._was_crowded = False
         self._keys_in_flight: set[str] = set()
         self._keys_unwritten: set[str] = set()
         """A caller who is cancelled leaves its job behind, and a retry must not overtake that."""
@@ -114,6 +116,13 @@ class LiveModel:
 
     async def _write(self) -> None:
         while self._queue:
+            # Clients that were just answered send again at once, and a round's cost is fixed.
+            waiting = 0
+            while self._was_crowded and waiting < len(self._queue) < _CROWD:
+                waiting = len(self._queue)
+                for _ in range(2):  # One turn of the loop reads a request, and the next runs it.
+                    await asyncio.sleep(0)
+            self._was_crowded = len(self._queue) > 1
             # A rollback changes which keys and ids count, so it takes a round of its own.
             plain = itertools.takewhile(lambda job: job.undoes_after is None, self._queue)
             jobs = list(plain) or self._queue[:1]
