@@ -83,7 +83,7 @@ class Server:
     def warm_up(self) -> None:
         """Gives it enough work to load its compiled loops."""
         self.create("warm-up")
-        self.load([("warm-up/observe", row) for row in observations(100)], 4, 2)
+        self.load([("warm-up/observe", row) for row in observations(100)], 1, 4)
         self.settle()
 
     def load(self, requests: Iterable[tuple[str, Any]], connections: int, seconds: int) -> Load:

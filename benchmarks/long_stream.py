@@ -61,14 +61,14 @@ def main(rows: int = 5_000_000) -> None:
             print(f"From a first start to a prediction: {time.perf_counter() - began:.2f} s")
             server.settle()
             print(f"Idle: {server.megabytes():.0f} MB")
-            server.warm_up()
-            print(f"Idle, with the compiled loops loaded: {server.megabytes():.0f} MB")
             took, peak = seconds(stream, server, body), server.megabytes(peak=True)
             print(
                 f"{rows:,} rows as one CSV stream: {rows / took:,.0f} a second, peak {peak:.0f} MB"
             )
             server.settle()
             print(f"Idle after that: {server.megabytes():.0f} MB")
+            server.warm_up()
+            print(f"Idle after single rows too, which load Numba: {server.megabytes():.0f} MB")
             before = server.post("m/predict", json=QUESTION)
         began = time.perf_counter()
         with serving(data=Path(data)) as server:
@@ -78,7 +78,8 @@ def main(rows: int = 5_000_000) -> None:
             )
             if after != before:
                 sys.exit(f"The restart changed the model: it said {before}, and now says {after}.")
-            server.settle()
+            server.warm_up()
+            print(f"Idle after single rows alone: {server.megabytes():.0f} MB")
             delays = 1e3 * np.array(delays_until_visible(server, header, lines[:100]))
     print(
         f"From a streamed row to a prediction: {median(delays):.0f} ms, worst {max(delays):.0f} ms"

@@ -2,48 +2,61 @@
 
 import argparse
 import itertools
+import re
 import tempfile
 import time
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import closing
 from pathlib import Path
 from statistics import median
 
 import numpy as np
 
+from bayesd.store.protocol import Commit, ModelRecord
+from bayesd.store.sqlite import SqliteStore
 from benchmarks.bulk import FORMATS, as_csv, seconds, upload
 from benchmarks.harness import Server, names, observations, serving, table
 from tests.support.postgres import Cluster
 
 
 def many(models: int = 100_000) -> None:
-    """Each is created, and taught 20 rows; after a kill -9, each is asked once."""
+    """One model is taught 20 rows and copied within the store. Then each copy is asked once."""
     rows = observations(20)
-    lesson = {"x": [[*row["x"].values()] for row in rows], "y": [row["y"] for row in rows]}
     with tempfile.TemporaryDirectory() as data:
         with serving(data=Path(data)) as server:
-
-            def teach(number: int) -> None:
-                server.create(f"m{number}")
-                server.post(f"m{number}/observe", json=lesson)
-
-            with ThreadPoolExecutor(4) as threads:
-                took = seconds(lambda: list(threads.map(teach, range(models))))
-            print(f"{models:,} models in {took:.0f} s, peak {server.megabytes(peak=True):.0f} MB")
+            server.create("first")
+            for row in rows:
+                server.post("first/observe", json=row)
+            server.send("PUT", "m/import", content=server.send("GET", "first/export").content)
+        with closing(SqliteStore(Path(data))) as store:
+            record = store.find("m")
+            checkpoint = store.history(record.id).checkpoint
+            for number in range(models):
+                name = f"m{number}"
+                first = Commit(name, 0, record.version, record.rows, checkpoint=checkpoint)
+                store.create(ModelRecord(name, name, record.spec), first)
         print(f"On disk: {sum(f.stat().st_size for f in Path(data).iterdir()) / 1e6:.0f} MB")
         began = time.perf_counter()
         with serving(data=Path(data)) as server:
-
-            def ask(number: int) -> None:
-                server.post(f"m{number}/predict", json={"x": rows[0]["x"]})
-
-            ask(0)
-            print(f"From the restart to the first prediction: {time.perf_counter() - began:.2f} s")
-            with ThreadPoolExecutor(4) as threads:
-                took = seconds(lambda: list(threads.map(ask, range(models))))
+            question = {"x": [*rows[0]["x"].values()]}
+            server.post("m/predict", json=question)
+            print(f"From the start to the first prediction: {time.perf_counter() - began:.2f} s")
+            began = time.perf_counter()
+            while (asked := _metric(server, "loads_total") - 1) < models:
+                paths = (f"m{number}/predict" for number in range(asked, models))
+                server.load(((path, question) for path in paths), 2, 20)
             print(
-                f"Each loaded and asked in {took:.0f} s, peak {server.megabytes(peak=True):.0f} MB"
+                f"{asked:,} loaded and asked in {time.perf_counter() - began:.0f} s; "
+                f"{_metric(server, 'models_loaded'):,} are in memory; "
+                f"peak {server.megabytes(peak=True):.0f} MB"
             )
+
+
+def _metric(server: Server, name: str) -> int:
+    return int(
+        float(re.findall(rf"^bayesd_{name} (.*)", server.client.get("/metrics").text, re.M)[0])
+    )
 
 
 def _latency_beside(server: Server, work: Callable[[], object]) -> str:

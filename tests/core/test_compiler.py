@@ -57,7 +57,7 @@ def test_work_brings_a_cache_from_a_child_which_is_read_even_where_nothing_can_b
         loaded = threading.Event()
         compiler.when_loaded(loaded.set)
         print(first(np.ones(1)), "numba" in sys.modules)
-        for _ in range(2000):
+        for _ in range(compiler._CALLS_BEFORE_LOADING):
             first(np.ones(1))
         loaded.wait(100)
         print(first(np.ones(1)), len(registered.run.stats.cache_hits))

@@ -8,6 +8,7 @@ import socket
 import sys
 from contextlib import ExitStack, closing
 from functools import partial
+from importlib import import_module
 from multiprocessing import parent_process
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -33,6 +34,7 @@ from bayesd.store.protocol import Store
 
 logger = logging.getLogger("bayesd")
 
+_PRELOAD_SECONDS = 0.5
 _BODY_GRACE_SECONDS = 2
 _REQUEST_GRACE_SECONDS = 8
 # Requests in flight hold more objects than the default, and would be scanned again and again.
@@ -49,6 +51,11 @@ class _Server(uvicorn.Server):
     async def startup(self, sockets: list[socket.socket] | None = None) -> None:
         await super().startup(sockets)
         self._registry.start()
+        # SciPy loads this when it is first used, and it is slow. No first answer need wait for it.
+        loop = asyncio.get_running_loop()
+        loop.call_later(
+            _PRELOAD_SECONDS, partial(loop.run_in_executor, None, import_module, "scipy.optimize")
+        )
         if workers := self._metrics.workers:
             # Cancelled with the loop, which is after the last request.
             self._flushing = asyncio.create_task(workers.keep_flushing())

@@ -22,9 +22,9 @@ import numpy as np
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
-_CALLS_BEFORE_LOADING = 2000
-_CELLS_A_CALL = 2000
-"""An array of this many cells counts as one more call."""
+_CALLS_BEFORE_LOADING = 15_000
+_LARGE_CELLS = 4096
+"""NumPy is nearly as quick on such an array, so a bulk load alone never pays for Numba's memory."""
 _FILL_CACHE = """
 import sys
 sys.path[:] = sys.argv[1:]
@@ -51,7 +51,7 @@ class _Loop:
 
     def interpret(self, *arguments: Any) -> Any:
         first = arguments[0]
-        _loader.count((first.shape[1] if self.by_column else 1) + first.size / _CELLS_A_CALL)
+        _loader.count(first.shape[1] if self.by_column else first.size < _LARGE_CELLS)
         with np.errstate(all="ignore"):
             return self.source(*arguments)
 

@@ -45,7 +45,7 @@ def _require(fits: bool) -> None:
 # Triangles
 
 
-@loop(releases_gil=True)
+@loop(releases_gil=True, by_column=True)
 def rotate(root: Root, rows: OutTable, out: OutTable) -> None:
     """`out` becomes the R of `root` above `rows`, by Givens rotations. `rows` are used up.
 
@@ -68,7 +68,7 @@ def rotate(root: Root, rows: OutTable, out: OutTable) -> None:
         out[-1, -1] = math.nan
 
 
-@loop(releases_gil=True)
+@loop(releases_gil=True, by_column=True)
 def project(root: Root, origin: Values, design: Table, work: OutValues, out: OutTable) -> None:
     """For the factor [R z] of [Φ y], and each row φ: `out` gets φᵀR⁻¹z above ‖R⁻ᵀφ‖.
 

@@ -5,8 +5,8 @@ from collections.abc import Callable
 from dataclasses import dataclass
 
 import numpy as np
+import scipy
 from scipy.linalg import solve_triangular
-from scipy.optimize import minimize_scalar
 
 from bayesd.core.arrays import EPSILON, Indices, Matrix, Vector
 from bayesd.core.factor import Factor
@@ -140,7 +140,7 @@ def _maximise(
     if not np.isfinite(heights).any():
         return otherwise
     best, step = grid[np.nanargmax(heights)], grid[1] - grid[0]
-    found = minimize_scalar(
+    found = scipy.optimize.minimize_scalar(
         lambda offset: -function(best + offset),
         bounds=(-step, step),
         method="bounded",

@@ -9,7 +9,8 @@ from bayesd import limits
 from bayesd.registry.footprint import footprint
 from bayesd.registry.live import LiveModel
 
-_BESIDE_THE_STATE = 4096
+_BESIDE_THE_STATE = 20_000
+"""In bytes, as measured: a live model's own objects, and what its first question caches."""
 # Measuring takes a while, so it waits until the rows have grown, or until so long has passed.
 # Even a question can make a model larger, by what it caches.
 _STALE_SECONDS = 30.0

@@ -168,7 +168,7 @@ def test_a_file_is_never_scored_by_a_model_that_has_seen_the_row():
 def test_a_long_file_is_sampled_and_what_is_kept_stays_bounded():
     head, _ = streamed(spec_of("linear", "a"), line(90_000), size=30_000)
     found = told(head, latest=500)
-    assert found["scored"] == pytest.approx(60_000, abs=10)
+    assert found["scored"] == pytest.approx(12_000, abs=10)
     assert found["coverage"]["0.9"] == pytest.approx(0.9, abs=0.01)
     assert [row["row"] for row in found["latest"]] == list(range(89_501, 90_001))
     assert 60 <= len(found["history"]) <= 120

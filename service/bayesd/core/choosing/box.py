@@ -4,7 +4,7 @@ from collections.abc import Callable
 from dataclasses import dataclass, replace
 
 import numpy as np
-from scipy.optimize import minimize
+import scipy
 
 from bayesd.core.arrays import Indices, Matrix, Vector, quietly
 from bayesd.core.choosing.policy import Choice, Policy
@@ -105,7 +105,7 @@ class _Search:
 
         options = {"maxfun": 30, "ftol": 1e-7}
         climbs = (
-            minimize(
+            scipy.optimize.minimize(
                 depth, start, jac=True, method="L-BFGS-B", bounds=[(0, 1)] * size, options=options
             )
             for start in points[order[:_CLIMBS]]

@@ -7,9 +7,9 @@ from dataclasses import dataclass, replace
 from typing import Literal
 
 import numpy as np
+import scipy
 from scipy.linalg import cho_solve
 from scipy.linalg.lapack import dpotri
-from scipy.optimize import minimize
 
 from bayesd.core.arrays import LONGEST_WITH_GIL, Matrix, Vector
 from bayesd.core.gp.exact import cholesky
@@ -194,7 +194,7 @@ class Evidence:
             # Each step now takes up to seconds, and the start is already near the peak.
             options = {"maxfun": 20, "ftol": 1e-6}
         bounds = [(-reach, reach) for reach in self.search.reach]
-        found = minimize(
+        found = scipy.optimize.minimize(
             self.cost, start, jac=True, method="L-BFGS-B", bounds=bounds, options=options
         )
         return float(found.fun), found.x

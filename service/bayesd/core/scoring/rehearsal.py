@@ -21,6 +21,7 @@ _REHEARSAL_BUDGET = 3e9
 _SCORING_BUDGET = 1e9
 _MOST_STEPS = 128
 _MOST_SCORED = 20_000
+_SAMPLED = 4_000
 _FIRST_BLOCK = 4
 _LONGEST_FORESEEN = 500
 
@@ -59,6 +60,7 @@ def affordable(model: Model, rows: Rows, first: int) -> Indices:
     most = int(min(max(_SCORING_BUDGET / each, RECENT_ROWS), _MOST_SCORED))
     if len(rows) - first <= most:
         return np.arange(first, len(rows))
+    most = min(most, _SAMPLED)
     latest = len(rows) - min(most // 2, RECENT_ROWS)
     sample = np.linspace(first, latest, most - (len(rows) - latest), endpoint=False)
     return np.concatenate([sample.astype(np.intp), np.arange(latest, len(rows))])
