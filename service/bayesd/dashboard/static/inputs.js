@@ -12,12 +12,12 @@ const FEW_VALUES = 5;
  * Each input, with `typical` and either `range` or `levels`. Undefined is not known yet. A typical
  * value of the profile `before` stays while it is still fairly typical, so that plots do not jump.
  */
-export function profile(inputs, rows, before = []) {
+export function profile(inputs, rows, before = [], outcomes = []) {
   return inputs.map((input, i) => {
     const values = rows.map((x) => x[input.name]);
     const describe = isContinuous(input) ? ofNumbers : ofLevels;
     const variety = Math.min(new Set(values).size, FEW_VALUES);
-    return { ...input, variety, ...describe(input, values, before[i]?.typical) };
+    return { ...input, variety, ...describe(input, values, before[i]?.typical, outcomes) };
   });
 }
 
@@ -50,13 +50,24 @@ function widened(low, high, ifEqual) {
   return [low - margin, high + margin];
 }
 
-function ofLevels(input, values, former) {
+function ofLevels(input, values, former, outcomes) {
   const declared = input.type === "boolean" ? [0, 1] : (input.levels ?? []).map(String);
   const counts = new Map(declared.map((level) => [level, 0]));
   for (const value of values) counts.set(value, (counts.get(value) ?? 0) + 1);
   const levels = [...counts.keys()].sort((a, b) => counts.get(b) - counts.get(a));
-  const stays = 2 * counts.get(former) > counts.get(levels[0]);
-  return { levels, typical: stays ? former : levels[0] };
+  const common = levels.filter((level) => 2 * counts.get(level) > counts.get(levels[0]));
+  const typical = common.includes(former) ? former : mostOrdinary(common, values, outcomes);
+  return { levels, typical: typical ?? levels[0] };
+}
+
+/** Hours are all equally common, but at two in the morning a curve of demand would lie flat. */
+function mostOrdinary(levels, values, outcomes) {
+  if (levels.length < 3 || !outcomes.length || !outcomes.every(Number.isFinite)) return levels[0];
+  const mean = (numbers) => numbers.reduce((a, b) => a + b, 0) / numbers.length;
+  const overall = mean(outcomes);
+  const gap = (level) => Math.abs(mean(outcomes.filter((_, i) => values[i] === level)) - overall);
+  const gaps = levels.map(gap);
+  return levels[gaps.indexOf(Math.min(...gaps))];
 }
 
 /** The first input with a range, but not a constant or a flag while another has more to show. */

@@ -83,7 +83,8 @@ export class ModelPage {
     // The first rows are not scored, so are not among the latest. A young process still has them.
     const scored = diagnostics.latest.map((row) => row.x);
     const seen = posterior.dual_inputs?.length > scored.length ? posterior.dual_inputs : scored;
-    const inputs = profile(traits.inputs, seen, known?.inputs);
+    const outcomes = seen === scored ? diagnostics.latest.map((row) => row.y) : [];
+    const inputs = profile(traits.inputs, seen, known?.inputs, outcomes);
     this.state = {
       traits,
       inputs,
