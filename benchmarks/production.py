@@ -43,8 +43,8 @@ def many(models: int = 100_000) -> None:
             server.post("m/predict", json=question)
             print(f"From the start to the first prediction: {time.perf_counter() - began:.2f} s")
             began = time.perf_counter()
-            while (asked := _metric(server, "loads_total") - 1) < models:
-                paths = (f"m{number}/predict" for number in range(asked, models))
+            while (asked := _metric(server, "loads_total")) < models:
+                paths = (f"m{number}/predict" for number in range(asked - 1, models))
                 server.load(((path, question) for path in paths), 2, 20)
             print(
                 f"{asked:,} loaded and asked in {time.perf_counter() - began:.0f} s; "

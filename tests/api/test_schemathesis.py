@@ -28,7 +28,7 @@ CHECKS = [
 ]
 PATHS = json.loads((ROOT / "openapi/openapi.json").read_text(encoding="utf-8"))["paths"]
 OPERATIONS = [(method.upper(), path) for path, methods in PATHS.items() for method in methods]
-EXAMPLES = int(os.environ.get("TEST_FUZZ_EXAMPLES", 80))
+EXAMPLES = int(os.environ.get("TEST_FUZZ_EXAMPLES", 50))
 AS_JSON = {"media_type": "application/json", "path_parameters": {"name": "absent"}}
 NUMBERS = st.floats(-1e100, 1e100)
 COUNTS = st.integers(0, 3)

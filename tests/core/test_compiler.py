@@ -80,7 +80,8 @@ def test_an_exit_ends_the_child_that_compiles(run):
         import atexit, time
         atexit.register(lambda: print(compiler._loader._child.returncode))
         compiler._FILL_CACHE = "import time; time.sleep(100)"
-        first(np.ones(5_000_000))
+        for _ in range(compiler._CALLS_BEFORE_LOADING):
+            first(np.ones(1))
         while compiler._loader._child is None:
             time.sleep(0.01)
     """)
