@@ -145,6 +145,15 @@ def test_the_evidence_is_the_probability_of_the_rows():
     assert_allclose(normal.summary.log_evidence, joint.logpdf([0.5, 2, 4]))
 
 
+@pytest.mark.parametrize(
+    ("fields", "y"),
+    [({"classes": ["a", "b"]}, {"a": 1, "b": 4, "A": 2}), ({}, {"1": 1, "b": 4, "1.0": 2})],
+)
+def test_two_spellings_in_one_row_are_one_class_in_the_evidence(fields, y):
+    expected = stats.dirichlet_multinomial.logpmf([3, 4], [1, 1], 7)
+    assert_allclose(Fitted(DIRICHLET, **fields).learn("a", [y]).summary.log_evidence, expected)
+
+
 def test_the_evidence_under_an_improper_prior_leaves_out_its_constant():
     # ∫ λ^(−1/2)·e^(−4λ) dλ = √π/2, and ∫∫ N(y₁)·N(y₂)/σ² dμ dσ² = 1/|y₁ − y₂|.
     gamma = Fitted(GAMMA).learn("a", [0], exposure=[4])

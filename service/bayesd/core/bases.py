@@ -80,7 +80,8 @@ class Fourier:
         # The remainder is exact, so the phase survives a large x.
         phase = np.remainder(x, self.period) / self.period
         angles = np.outer(2 * np.pi * phase, np.arange(1.0, self.harmonics + 1))
-        waves = np.stack([np.sin(angles), np.cos(angles)], axis=2).reshape(len(x), -1)
+        pairs = np.stack([np.sin(angles), np.cos(angles)], axis=2)
+        waves = pairs.reshape(len(x), 2 * self.harmonics)
         # sin(π) rounds to 1e-16, and a column of nothing else would pass for a real one.
         return np.where(np.abs(waves) < 1e-14 * self.harmonics, 0.0, waves)
 

@@ -147,4 +147,15 @@ def _tallies(rows: Rows) -> tuple[list[Tally], Indices]:
     """Those that the rows use, in order of appearance, and each row's among them."""
     used, first, which = np.unique(rows.target, return_index=True, return_inverse=True)
     order = np.argsort(first)
-    return [rows.tallies[int(code)] for code in used[order].tolist()], np.argsort(order)[which]
+    tallies = [_merged(rows.tallies[int(code)]) for code in used[order].tolist()]
+    return tallies, np.argsort(order)[which]
+
+
+def _merged(tally: Tally) -> Tally:
+    """With each class once. A row that spells one in two ways names it twice."""
+    if len(set(tally.classes)) == len(tally.classes):
+        return tally
+    counts = dict.fromkeys(tally.classes, 0.0)
+    for name, count in zip(tally.classes, tally.counts, strict=True):
+        counts[name] += count
+    return Tally(tuple(counts), tuple(counts.values()))
