@@ -1,7 +1,7 @@
 """Strict documents, and their validation errors as faults."""
 
 from collections.abc import Callable, Mapping
-from typing import Annotated, Any, TypeVar, cast
+from typing import Annotated, Any, TypeVar, cast, get_args
 
 from pydantic import (
     AfterValidator,
@@ -89,7 +89,14 @@ def branch_on(field: str) -> Discriminator:
     return branch(lambda value: value[field], f"an object with a valid {quote(field)}")
 
 
+def branch_names(union: Any) -> list[str]:
+    """What `tag` was given for each branch of a union, in order."""
+    return [each.__metadata__[-1].tag.strip("<>") for each in get_args(union)]
+
+
 def one_of(field: str, *names: str) -> BeforeValidator:
+    """Checks that an object's `field` is among `names`, and otherwise suggests the nearest."""
+
     def check(value: Any) -> Any:
         if isinstance(value, BaseModel):
             return value
@@ -126,6 +133,7 @@ def number_or_list(value: Any) -> str:
 
 
 def validate(adapter: TypeAdapter[T], data: Any) -> T:
+    """Raises `BadInput`, naming each field at fault."""
     try:
         return cast(T, adapter.validator.validate_python(data))
     except ValidationError as error:

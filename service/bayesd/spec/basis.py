@@ -13,6 +13,7 @@ from bayesd.spec.base import (
     Number,
     Positive,
     at_most,
+    branch_names,
     branch_on,
     invalid,
     one_of,
@@ -97,13 +98,12 @@ class Interaction(Document):
     inputs: Annotated[tuple[Name, ...], Field(min_length=2, max_length=5), Distinct]
 
 
-BasisEntry = Annotated[
+_Entries = (
     Annotated[PolynomialBasis, Tag(tag("polynomial"))]
     | Annotated[SineBasis, Tag(tag("sine"))]
     | Annotated[FourierBasis, Tag(tag("fourier"))]
     | Annotated[RadialBasis, Tag(tag("radial"))]
     | Annotated[SplineBasis, Tag(tag("spline"))]
-    | Annotated[Interaction, Tag(tag("interaction"))],
-    branch_on("type"),
-    one_of("type", "polynomial", "sine", "fourier", "radial", "spline", "interaction"),
-]
+    | Annotated[Interaction, Tag(tag("interaction"))]
+)
+BasisEntry = Annotated[_Entries, branch_on("type"), one_of("type", *branch_names(_Entries))]

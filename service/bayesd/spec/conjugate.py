@@ -14,9 +14,9 @@ from bayesd.core.families.normal import NormalInverseGamma
 from bayesd.core.model import Model
 from bayesd.errors import quote
 from bayesd.spec.base import Document, Name, Number, Positive, branch, invalid, number_or_list, tag
-from bayesd.spec.glm import Classes
 from bayesd.spec.inputs import CategoryInput, TimestampInput
 from bayesd.spec.model import ModelSpec
+from bayesd.spec.outcomes import Classes
 from bayesd.tables.cells import Cells, NumberCells
 from bayesd.tables.outcomes import COUNT_CELLS, EXPOSURE_CELLS, ClassCells
 from bayesd.tables.schema import Check, Role
@@ -40,7 +40,7 @@ class _ConjugateSpec(ModelSpec):
 
     def build(self) -> Model:
         names = [each.name for at, each in enumerate(self.inputs) if self._predicts_from(at)]
-        return ConjugateModel.create(names, self._family(), self._forgetting())
+        return ConjugateModel.create(names, self._family(), self.forgetting())
 
     def _predicts_from(self, position: int) -> bool:
         return self.forget is None or self.inputs[position].name != self.forget.time
@@ -87,7 +87,8 @@ class BetaBinomialSpec(_ConjugateSpec):
         return BetaBinomial(self.prior.alpha, self.prior.beta)
 
     def _outcome_cells(self) -> dict[Role, Cells]:
-        return {"y": _SuccessCells("not negative", COUNT_CELLS.why, True), "trials": COUNT_CELLS}
+        successes = _SuccessCells("not negative", COUNT_CELLS.why, whole=True)
+        return {"y": successes, "trials": COUNT_CELLS}
 
     def _checks(self) -> tuple[Check, ...]:
         detail = "there are more successes than trials. Send the trials too: the default is 1."

@@ -13,6 +13,7 @@ _FORM = re.compile(r"([0-9]{1,9}(?:\.[0-9]{1,9})?)(ms|s|m|h|d|w)")
 
 
 def seconds(duration: str) -> float:
+    """Zero if it is not a length of time."""
     match = _FORM.fullmatch(duration)
     return float(match[1]) * _UNITS[match[2]] if match else 0.0
 

@@ -3,14 +3,15 @@
 from abc import abstractmethod
 from typing import Annotated, Any, Literal, Self
 
-from pydantic import AfterValidator, Field, WithJsonSchema, model_validator
+from pydantic import AfterValidator, Field, model_validator
 
 from bayesd import limits
 from bayesd.core.glm import GlmModel
 from bayesd.core.likelihoods import Bernoulli, Categorical, Likelihood, Poisson
 from bayesd.core.model import Model
-from bayesd.spec.base import Integer, Name, at_most, invalid
-from bayesd.spec.inputs import Distinct, Level, level_name
+from bayesd.spec.base import Integer, Name, invalid
+from bayesd.spec.inputs import level_name
+from bayesd.spec.outcomes import AnyLabel, Classes
 from bayesd.spec.priors import RelativePrior, build_prior
 from bayesd.spec.regression import RegressionSpec
 from bayesd.tables.cells import Cells
@@ -31,7 +32,7 @@ class _GlmSpec(RegressionSpec):
             self._likelihood(),
             build_prior(self.prior),
             self.window,
-            self._forgetting(),
+            self.forgetting(),
         )
 
     @model_validator(mode="after")
@@ -48,9 +49,6 @@ def _two_classes(pair: tuple[Any, ...]) -> tuple[Any, ...]:
     return pair
 
 
-AnyLabel = Annotated[Any, WithJsonSchema({"type": ["string", "number", "boolean"]})]
-
-
 class LogisticSpec(_GlmSpec):
     """Bayesian logistic regression, for two classes."""
 
@@ -65,9 +63,6 @@ class LogisticSpec(_GlmSpec):
         return {"y": BinaryCells(tuple(map(level_name, self.classes)) if self.classes else None)}
 
 
-Classes = Annotated[tuple[Level, ...], Field(min_length=2), Distinct, at_most("CLASSES")]
-
-
 class SoftmaxSpec(_GlmSpec):
     """Bayesian softmax regression, for several classes."""
 
@@ -77,6 +72,7 @@ class SoftmaxSpec(_GlmSpec):
 
     @model_validator(mode="after")
     def _within_the_limit(self) -> Self:
+        """For what is declared. The model checks again as rows bring classes and levels."""
         weights = max(2, len(self.classes or ())) * self.features().size
         if limits.passes("TERMS", weights):
             raise invalid(

@@ -1,9 +1,8 @@
 """The spec of kind `gp`."""
 
-from datetime import datetime
 from typing import Annotated, Any, Literal, Self
 
-from pydantic import BeforeValidator, Field, Tag, model_validator
+from pydantic import Field, Tag, model_validator
 
 from bayesd import limits
 from bayesd.core import bases
@@ -15,7 +14,6 @@ from bayesd.core.likelihoods import Bernoulli, Categorical, Likelihood, Poisson
 from bayesd.core.model import Model
 from bayesd.errors import quote
 from bayesd.spec.base import Document, Integer, Name, Number, at_most, branch, invalid, tag
-from bayesd.spec.glm import AnyLabel
 from bayesd.spec.inputs import CategoryInput, Input, TextInput, TimestampInput, level_name
 from bayesd.spec.kernels import (
     Builder,
@@ -25,8 +23,8 @@ from bayesd.spec.kernels import (
     SpectrumKernel,
     StationaryKernel,
 )
-from bayesd.spec.linear import LinearTarget
-from bayesd.spec.model import ModelSpec, named
+from bayesd.spec.model import ModelSpec
+from bayesd.spec.outcomes import AnyLabel, LinearTarget, or_its_name
 from bayesd.tables.cells import Cells
 from bayesd.tables.outcomes import COUNT_CELLS, EXPOSURE_CELLS, BinaryCells, ClassCells
 from bayesd.tables.schema import Role
@@ -42,9 +40,7 @@ class GpSpec(ModelSpec):
     """A Gaussian process."""
 
     kind: Literal["gp"]
-    target: Annotated[
-        LinearTarget, BeforeValidator(named, json_schema_input_type=Name | LinearTarget)
-    ] = LinearTarget()
+    target: Annotated[LinearTarget, or_its_name(LinearTarget)] = LinearTarget()
     kernel: KernelSpec | None = None
     """By default Matérn 5/2 with a lengthscale for each input, plus the spectrum kernel on text."""
     likelihood: Literal["gaussian", "logistic", "softmax", "poisson"] = "gaussian"
@@ -75,7 +71,7 @@ class GpSpec(ModelSpec):
         # A mean that all classes share changes no probability.
         tuner = Tuner(tuple(builder.slots), 0.0 if self.likelihood == "softmax" else self.mean)
         learner = Learner(kernel, self._likelihood(), tuner, self.budget)
-        return GpModel.create(learner, self.target.build(), tuple(builder.axes), self._forgetting())
+        return GpModel.create(learner, self.target.build(), tuple(builder.axes), self.forgetting())
 
     def _builder(self) -> Builder:
         return Builder(
@@ -121,6 +117,15 @@ class GpSpec(ModelSpec):
         if limits.passes("GP_BUDGET", self.budget):
             detail = f"{self.budget} points pass the limit of {limits.stated('GP_BUDGET')}."
             raise invalid(f"{detail} Give a budget of at most {limits.GP_BUDGET}.", "budget")
+        self._check_inputs()
+        self._check_likelihood()
+        if self.kernel is None:
+            # The stored spec must hold the default, which depends on the inputs.
+            object.__setattr__(self, "kernel", self._default_kernel())
+        self.build()  # Building a kernel checks it against the inputs.
+        return self
+
+    def _check_inputs(self) -> None:
         if not self.inputs:
             raise invalid("a Gaussian process needs at least one. Name its inputs.", "inputs")
         for each in self.inputs:
@@ -128,6 +133,8 @@ class GpSpec(ModelSpec):
         if not self._usual_inputs:
             detail = "the only one has no trend, so the kernel would see nothing. Add an input."
             raise invalid(detail, "inputs")
+
+    def _check_likelihood(self) -> None:
         if self.forget and self.noise != "auto" and self.noise.std == 0:
             detail = (
                 "with a std of 0 every row is exact whatever its weight, so none would fade. Give "
@@ -151,11 +158,6 @@ class GpSpec(ModelSpec):
             raise invalid(
                 "they must all differ, and logistic takes [negative, positive].", "classes"
             )
-        if self.kernel is None:
-            # The stored spec must hold the default, which depends on the inputs.
-            object.__setattr__(self, "kernel", self._default_kernel())
-        self.build()
-        return self
 
     def _default_kernel(self) -> KernelSpec:
         texts = tuple(each.name for each in self.inputs if isinstance(each, TextInput))
@@ -169,8 +171,7 @@ class GpSpec(ModelSpec):
 
 def _axis(each: Input, position: int) -> Axis:
     if isinstance(each, TimestampInput):
-        origin = datetime.fromisoformat(each.origin).timestamp()
-        return Axis(each.name, position, origin=origin, unit=bases.YEAR)
+        return Axis(each.name, position, origin=each.origin_seconds, unit=bases.YEAR)
     return Axis(each.name, position, each.type if each.type in ("category", "text") else "number")
 
 

@@ -9,7 +9,18 @@ from pydantic import AfterValidator, BeforeValidator, Field, Tag, model_validato
 from bayesd.core import bases
 from bayesd.core.encoders import Category, Encoder, Numeric
 from bayesd.errors import quote, suggest
-from bayesd.spec.base import Document, Flag, Integer, Name, at_most, branch_on, invalid, one_of, tag
+from bayesd.spec.base import (
+    Document,
+    Flag,
+    Integer,
+    Name,
+    at_most,
+    branch_names,
+    branch_on,
+    invalid,
+    one_of,
+    tag,
+)
 from bayesd.tables.cells import (
     BadCell,
     BooleanCells,
@@ -150,6 +161,10 @@ class TimestampInput(_Input):
     timezone: Annotated[Name, AfterValidator(_known_zone)] = "UTC"
     """The clock that cycles follow, and that times without an offset are read by."""
 
+    @property
+    def origin_seconds(self) -> float:
+        return datetime.fromisoformat(self.origin).timestamp()
+
     def column(self) -> Column:
         return self._column(TimestampCells(ZoneInfo(self.timezone)))
 
@@ -159,21 +174,20 @@ class TimestampInput(_Input):
             self.name,
             expansions or ((bases.Polynomial(),) if self.trend else ()),
             self.optional,
-            origin=datetime.fromisoformat(self.origin).timestamp(),
+            origin=self.origin_seconds,
             unit=bases.YEAR,
             cycles=tuple(bases.Cycle(period, self.harmonics, zone) for period in self.cycles),
         )
 
 
-Input = Annotated[
+_Inputs = (
     Annotated[NumberInput, Tag(tag("number"))]
     | Annotated[BooleanInput, Tag(tag("boolean"))]
     | Annotated[CategoryInput, Tag(tag("category"))]
     | Annotated[TimestampInput, Tag(tag("timestamp"))]
-    | Annotated[TextInput, Tag(tag("text"))],
-    branch_on("type"),
-    one_of("type", "number", "boolean", "category", "timestamp", "text"),
-]
+    | Annotated[TextInput, Tag(tag("text"))]
+)
+Input = Annotated[_Inputs, branch_on("type"), one_of("type", *branch_names(_Inputs))]
 
 
 def _as_list(value: Any) -> Any:

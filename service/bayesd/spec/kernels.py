@@ -17,6 +17,7 @@ from bayesd.spec.base import (
     Positive,
     branch,
     invalid,
+    number_or_list,
     one_of,
     tag,
 )
@@ -30,13 +31,7 @@ class Start(Document):
 
 
 def _form(value: Any) -> str:
-    return (
-        "start"
-        if isinstance(value, dict)
-        else "list"
-        if isinstance(value, list | tuple)
-        else "number"
-    )
+    return "start" if isinstance(value, dict) else number_or_list(value)
 
 
 _START = Annotated[Start, Tag(tag("start"))]
@@ -63,8 +58,10 @@ class Builder:
     """The inputs of a kernel that names none."""
     slots: list[Slot] = field(default_factory=list)
     used: set[str] = field(default_factory=set)
+    """The inputs that some kernel has taken."""
 
     def slot(self, role: Role, given: float | Start | None) -> int:
+        """The position in θ of one more hyperparameter."""
         if isinstance(given, Start):
             self.slots.append(Slot(role, given.start))
         else:
@@ -99,6 +96,7 @@ class _Leaf(Document):
     def _common(
         self, builder: Builder, types: tuple[str, ...] = _COMPARABLE
     ) -> tuple[str, tuple[Axis, ...], int]:
+        """The fields that every core kernel starts with: `type`, `axes` and `variance`."""
         return self.type, builder.axes_for(self, types), builder.slot("variance", self.variance)
 
 

@@ -4,7 +4,7 @@ from typing import Annotated, Any
 
 from pydantic import Tag, TypeAdapter
 
-from bayesd.spec.base import branch_on, one_of, tag, validate
+from bayesd.spec.base import branch_names, branch_on, one_of, tag, validate
 from bayesd.spec.conjugate import (
     BetaBinomialSpec,
     DirichletMultinomialSpec,
@@ -15,7 +15,7 @@ from bayesd.spec.glm import LogisticSpec, PoissonSpec, SoftmaxSpec
 from bayesd.spec.gp import GpSpec
 from bayesd.spec.linear import LinearSpec
 
-Spec = Annotated[
+_Kinds = (
     Annotated[LinearSpec, Tag(tag("linear"))]
     | Annotated[LogisticSpec, Tag(tag("logistic"))]
     | Annotated[SoftmaxSpec, Tag(tag("softmax"))]
@@ -24,21 +24,9 @@ Spec = Annotated[
     | Annotated[BetaBinomialSpec, Tag(tag("beta_binomial"))]
     | Annotated[DirichletMultinomialSpec, Tag(tag("dirichlet_multinomial"))]
     | Annotated[GammaPoissonSpec, Tag(tag("gamma_poisson"))]
-    | Annotated[NormalInverseGammaSpec, Tag(tag("normal_inverse_gamma"))],
-    branch_on("kind"),
-    one_of(
-        "kind",
-        "linear",
-        "logistic",
-        "softmax",
-        "poisson",
-        "gp",
-        "beta_binomial",
-        "dirichlet_multinomial",
-        "gamma_poisson",
-        "normal_inverse_gamma",
-    ),
-]
+    | Annotated[NormalInverseGammaSpec, Tag(tag("normal_inverse_gamma"))]
+)
+Spec = Annotated[_Kinds, branch_on("kind"), one_of("kind", *branch_names(_Kinds))]
 
 _ADAPTER: TypeAdapter[Spec] = TypeAdapter(Spec)
 

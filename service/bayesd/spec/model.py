@@ -7,7 +7,7 @@ from dataclasses import replace
 from functools import partial
 from typing import Annotated, Self
 
-from pydantic import BeforeValidator, model_validator
+from pydantic import model_validator
 
 from bayesd.core.forgetting import Forgetting
 from bayesd.core.model import Model
@@ -15,6 +15,7 @@ from bayesd.errors import quote
 from bayesd.spec.base import Document, Flag, Name, invalid
 from bayesd.spec.forget import Forget
 from bayesd.spec.inputs import InputList
+from bayesd.spec.outcomes import Target, or_its_name
 from bayesd.spec.pending import Pending
 from bayesd.tables.cells import Cells
 from bayesd.tables.columns import Column
@@ -22,24 +23,11 @@ from bayesd.tables.outcomes import WEIGHT_CELLS
 from bayesd.tables.schema import Check, Role, Schema
 
 
-class Target(Document):
-    """The column to be predicted."""
-
-    name: Name = "y"
-
-
-def named(value: object) -> object:
-    """A target may be given by its name alone."""
-    return {"name": value} if isinstance(value, str) else value
-
-
 class ModelSpec(Document):
     kind: str
     inputs: InputList = ()
     """A list of names or of input objects, or an object from name to type."""
-    target: Annotated[Target, BeforeValidator(named, json_schema_input_type=Name | Target)] = (
-        Target()
-    )
+    target: Annotated[Target, or_its_name(Target)] = Target()
     weight: Name | None = None
     """The table column that holds each row's weight, if any."""
     forget: Forget | None = None
@@ -59,7 +47,7 @@ class ModelSpec(Document):
     def _checks(self) -> tuple[Check, ...]:
         return ()
 
-    def _forgetting(self) -> Forgetting | None:
+    def forgetting(self) -> Forgetting | None:
         return None if self.forget is None else self.forget.build(self.inputs)
 
     def _predicts_from(self, position: int) -> bool:
@@ -75,7 +63,8 @@ class ModelSpec(Document):
         }
         columns, checks = [each.column() for each in self.inputs], self._checks()
         if self.forget and (clock := self.forget.build(self.inputs).time) is not None:
-            # A question needs no time that only ages rows. The check asks it of the others.
+            # A question may leave out a time that only ages rows; `bad_times` sees that
+            # an observation does not.
             columns[clock] = replace(columns[clock], optional=not self._predicts_from(clock))
             checks = (*checks, partial(self.forget.bad_times, clock))
         return Schema(tuple(columns), outcomes, fields, checks)

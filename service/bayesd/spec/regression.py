@@ -42,6 +42,7 @@ class RegressionSpec(ModelSpec):
         return bool(self.features().encoders[position].parts)
 
     def _checks(self) -> tuple[Check, ...]:
+        """A power or a product can overflow, though each input is within bounds."""
         features = self.features()
         if not features.interactions and all(
             each.is_plain or isinstance(each, Category) for each in features.encoders
