@@ -7,7 +7,7 @@ from pydantic import Discriminator, Field, Tag
 
 from bayesd.core.gp import combinations, kernels
 from bayesd.core.gp.pairs import Axis
-from bayesd.core.gp.tuning import Role, Slot
+from bayesd.core.gp.search import Role, Slot
 from bayesd.errors import quote, suggest
 from bayesd.spec.base import (
     Document,

@@ -30,6 +30,11 @@ class Belief:
             return state.rows.inputs
         return None if state.projected is None else state.projected.points
 
+    @property
+    def size(self) -> int:
+        """How many `points` there are."""
+        return len(self.points or ())
+
     def dual(self) -> Matrix:
         state = self.state
         if state.projected is not None:
@@ -38,8 +43,8 @@ class Belief:
 
     def normal(self, inputs: Inputs, *, plug_in: bool) -> Normal:
         """Of a single latent value."""
-        mean, variance = self._offset(inputs)[:, 0], np.zeros(len(inputs))
-        for block in blocks(len(inputs), self._size):
+        mean, variance = self.process.offset(inputs)[:, 0], np.zeros(len(inputs))
+        for block in blocks(len(inputs), 1 + self.size):
             view = self._view(inputs[block])
             mean[block] += view.mean[:, 0]
             variance[block] = view.unexplained(self.process.variance(inputs[block]))
@@ -58,7 +63,7 @@ class Belief:
             roots = np.concatenate([shared, own[:, None, None] * np.eye(width)], axis=2)
             return view.mean, roots * (not plug_in)
 
-        return jointly_normal(len(inputs), width, width * self._size, describe)
+        return jointly_normal(len(inputs), width, width * (1 + self.size), describe)
 
     @cached_property
     def chains(self) -> Chains | None:
@@ -71,6 +76,7 @@ class Belief:
         return hamiltonian(Problem(design, process.outcomes(rows), prior), projected.posterior)
 
     def under(self, chains: Chains, inputs: Inputs) -> Sampled:
+        """The latent values for each draw of the weights, with what the points leave out."""
         width = self.process.width
         shocks = np.random.default_rng(0).standard_normal((len(chains.draws), 1, width))
 
@@ -79,10 +85,10 @@ class Belief:
             view = self._view(part)
             own = np.sqrt(view.unexplained(self.process.variance(part)))[:, None] * shocks
             shared = SharedDesign(view.explained.T, width).apply(chains.draws)
-            latent: Matrix = self._offset(part) + shared + own
+            latent: Matrix = self.process.offset(part) + shared + own
             return latent
 
-        return Sampled(len(inputs), width * (len(chains.draws) + width * self._size), draw)
+        return Sampled(len(inputs), width * (len(chains.draws) + width * (1 + self.size)), draw)
 
     def draw(self, count: int, random: np.random.Generator, inputs: Inputs) -> Matrix:
         """Joint draws of the latent values, with the axes draws, rows and values."""
@@ -94,15 +100,9 @@ class Belief:
         root = directions * np.sqrt(np.maximum(variances, 0.0))
         own = root @ random.standard_normal((count, len(inputs), width))
         shared = random.standard_normal((count, len(view.spread))) @ view.spread
-        draws: Matrix = self._offset(inputs) + view.mean + own + shared.reshape(own.shape)
+        mean = self.process.offset(inputs) + view.mean
+        draws: Matrix = mean + own + shared.reshape(own.shape)
         return draws
-
-    @property
-    def _size(self) -> int:
-        return 1 + (0 if self.points is None else len(self.points))
-
-    def _offset(self, inputs: Inputs) -> Matrix:
-        return (self.process.hyper.mean + np.log(inputs.sizes))[:, None]
 
     def _view(self, inputs: Inputs) -> View:
         state, width = self.state, self.process.width

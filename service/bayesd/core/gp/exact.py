@@ -7,6 +7,7 @@ import numpy as np
 from scipy.linalg.lapack import dtrtrs
 
 from bayesd.core.arrays import Matrix, Vector
+from bayesd.core.gp.cholesky import cholesky
 from bayesd.core.gp.process import Process, View
 from bayesd.core.rows import Inputs, Rows
 
@@ -28,11 +29,10 @@ class Exact:
         noise = process.noise_variance(rows.weight, prior.diagonal())
         corner = cholesky(prior - view.explained.T @ view.explained, noise)
         surprise = dtrtrs(corner, rows.target - process.hyper.mean - view.mean[:, 0], lower=1)[0]
-        # The second sum makes weight k count as k copies.
         log_density = -(surprise @ surprise) / 2 - np.log(corner.diagonal()).sum()
-        log_density += (
-            np.log(noise) - rows.weight * np.log(2 * math.pi * noise * rows.weight)
-        ).sum() / 2
+        # Weight k is k copies of the row, so it brings k of the normal's constants.
+        constants = np.log(noise) - rows.weight * np.log(2 * math.pi * noise * rows.weight)
+        log_density += constants.sum() / 2
         return Exact(
             self._bordered(np.hstack([view.explained.T, corner])),
             np.append(self.whitened, surprise),
@@ -74,15 +74,3 @@ class Exact:
                 np.ascontiguousarray(rows[start : start + _PANEL, : before + start + _PANEL])
             )
         return tuple(panels)
-
-
-def cholesky(covariance: Matrix, noise: Vector) -> Matrix:
-    """Of covariance + diag(noise), with more noise if rounding has left that indefinite."""
-    for boost in (1.0, 1e2, 1e4):
-        try:
-            return np.linalg.cholesky(covariance + np.diag(boost * noise)).astype(
-                np.float64, copy=False
-            )
-        except np.linalg.LinAlgError:
-            continue
-    raise np.linalg.LinAlgError("the covariance is not positive definite")

@@ -39,7 +39,7 @@ class Kernel(ABC):
 
 @dataclass(frozen=True)
 class Scaled(Kernel):
-    """v times a shape."""
+    """v times a shape. As it stands, it is the constant kernel."""
 
     type: str
     axes: tuple[Axis, ...]
@@ -127,7 +127,8 @@ class Stationary(Scaled):
             "lengthscale": lengths[0] if len(lengths) == 1 else lengths
         }
 
-    def _shares(self, theta: Vector, pairs: Pairs) -> Slopes:
+    def _shares(self, theta: Vector, pairs: Pairs) -> Iterator[tuple[int, Matrix]]:
+        """Each lengthscale's position in θ, and its input's part of r²."""
         for axis, index in zip(self.axes, self.lengthscales, strict=True):
             yield index, (pairs.difference(axis) / theta[index]) ** 2
 

@@ -12,6 +12,7 @@ from bayesd.core.gp.tuning import Tuner
 from bayesd.core.likelihoods import Likelihood
 from bayesd.core.rows import Rows
 
+# So few rows are tuned within the request.
 _INLINE_ROWS = 150
 # Laplace's evidence takes a mode and a factorisation for every class at every turn.
 _THOROUGH_LATENT_VALUES = 1000
@@ -20,7 +21,9 @@ _QUICK_LATENT_VALUES = 900
 LEAST_SHARE = 2.0**-20
 """Under forgetting, a row is dropped at an age of twenty half-lives."""
 _LEAST_SHARE_TO_TUNE = 2.0**-8
+# So few rows are factored again at every decay.
 _MOST_EXACT_ROWS = 128
+# The most points times classes.
 _CLASS_WEIGHTS = 2_500
 # The fresh rows' share of the others at which tuning is due, and overdue.
 _DUE, _OVERDUE = 0.5, 3.0
@@ -43,6 +46,7 @@ class Learner:
         return self.budget if width < 2 else min(self.budget, _CLASS_WEIGHTS // width)
 
     def can_improve(self, state: GpState) -> bool:
+        """Whether a refit has hyperparameters to tune, or kept rows to linearise again."""
         return self.tuner.learns or (self.likelihood is not None and state.sample is None)
 
     def is_due(self, state: GpState, more: int = 0) -> bool:
@@ -82,26 +86,25 @@ class Learner:
         )
 
     def learn(self, state: GpState, rows: Rows) -> GpState:
-        width = self.process(state).width
-        classes = tuple(dict.fromkeys([*state.classes, *(t.classes[0] for t in rows.tallies)]))
-        rows = _remembered(rows)
+        # Even a row that is too old to keep names its class.
+        classes, rows = state.classes_with(rows), _remembered(rows)
+        has_new_class = len(classes) > len(state.classes)
         refit = len(rows) > 0 and self.refits_inline(state, len(rows))
         state = replace(state, classes=classes, seen=state.seen + len(rows))
-        if state.projected is not None and self.process(state).width != width:
-            state = replace(
-                state, projected=state.projected.with_classes(self.process(state).width)
-            )
+        if has_new_class and state.projected is not None:
+            state = replace(state, projected=state.projected.with_classes(len(classes)))
             # Every kept row is evidence against the new class.
             refit = refit or state.sample is None
         if not rows:
-            new_class = self.process(state).width != width
-            if state.rows and (new_class or _lags(state, len(state.rows))):
-                return self._rebuilt(state)
-            return state
-        if state.sample is not None:
-            state = replace(state, sample=state.sample.remembered(LEAST_SHARE).plus(rows))
-            return self._stream(self.refit(state, quick=True) if refit else state, rows)
+            is_stale = state.rows and (has_new_class or _lags(state, len(state.rows)))
+            return self._rebuilt(state) if is_stale else state
+        if state.sample is None:
+            return self._keep(state, rows, refit=refit)
+        state = replace(state, sample=state.sample.remembered(LEAST_SHARE).plus(rows))
+        return self._stream(self.refit(state, quick=True) if refit else state, rows)
 
+    def _keep(self, state: GpState, rows: Rows, *, refit: bool) -> GpState:
+        """Adds `rows` to those kept, or starts to stream if that would pass the budget."""
         everything = Rows.concatenate([state.rows or rows[:0], rows])
         capacity = self.capacity(state)
         rebuild = _lags(state, len(everything))
@@ -121,7 +124,7 @@ class Learner:
             state,
             rows=everything,
             exact=state.exact and state.exact.absorb(process, state.rows.inputs, rows),
-            projected=state.projected and state.projected.absorb(process, rows, capacity),
+            projected=state.projected and state.projected.absorb(process, rows),
         )
 
     def refit(self, state: GpState, *, quick: bool) -> GpState:
@@ -172,6 +175,7 @@ class Learner:
 
 
 def _lags(state: GpState, rows: int) -> bool:
+    """Whether the exact factor has put off too much decay."""
     return must_catch_up(state.put_off, rows, _MOST_EXACT_ROWS)
 
 

@@ -31,6 +31,7 @@ from bayesd.core.rows import Inputs, Levels, Rows
 from bayesd.core.targets import Transform
 from bayesd.errors import BadInput, Fault, TooLarge, Unanswerable, quote
 
+# With fewer rows than the first, answers carry a warning; than the second, `choose` is uniform.
 _ROWS_TO_TUNE = 10
 _ROWS_TO_STEER = 5
 
@@ -62,13 +63,11 @@ class GpModel:
         points, sample = self._belief.points, self.state.sample
         levels = {} if points is None else points.levels
         sampled = {} if sample is None else sample.rows.inputs.levels
-        return {
-            at: levels.get(at, ()) + sampled.get(at, ()) for at in levels | sampled
-        }, self.state.classes
+        both = {at: levels.get(at, ()) + sampled.get(at, ()) for at in levels | sampled}
+        return both, self.state.classes
 
     def cost(self, inputs: Inputs | None = None, *, learning: bool = False) -> float:
-        points = self._belief.points
-        size = 100 + (0 if points is None else len(points)) * self._belief.process.width
+        size = 100 + self._belief.size * self._belief.process.width
         if inputs is None or (learning and self.learner.refits_inline(self.state, len(inputs))):
             return 100.0 * size**3
         if learning and self.forgetting is not None:
@@ -81,8 +80,8 @@ class GpModel:
         step = advance(self.forgetting, self.state.clock, rows)
         counted = step.rows
         if not len(counted) and self.forgetting is None:
-            return replace(self)
-        classes = {*self.state.classes, *(tally.classes[0] for tally in counted.tallies)}
+            return replace(self)  # A new object, since rows of weight zero are counted too.
+        classes = self.state.classes_with(counted)
         if limits.passes("GP_CLASSES", len(classes), len(self.state.classes)):
             raise TooLarge(
                 f"A Gaussian process takes at most {limits.stated('GP_CLASSES')} classes. Group "
@@ -112,9 +111,8 @@ class GpModel:
             state = compute()
         except (np.linalg.LinAlgError, OverflowError) as error:
             raise guards.overflow() from error
-        function = state.exact or state.projected
         weights = () if state.projected is None else state.projected.posterior.mean
-        if function is not None and not np.isfinite([function.log_evidence, *weights]).all():
+        if not np.isfinite([state.log_evidence, *weights]).all():
             raise guards.overflow()
         return replace(self, state=state)
 
@@ -148,8 +146,8 @@ class GpModel:
             )
         if process.width == 0:
             raise guards.no_class()
-        points = 0 if self._belief.points is None else len(self._belief.points)
-        guards.check_draws(count, len(at), process.width * max(points, len(at)), process.width)
+        weights = process.width * max(self._belief.size, len(at))
+        guards.check_draws(count, len(at), weights, process.width)
         latent, likelihood = self._belief.draw(count, random, at), process.likelihood
         if likelihood is None:
             values = self.transform.mean_function(latent, process.hyper.noise_std)
@@ -163,19 +161,15 @@ class GpModel:
     @quietly
     def summarise(self, *, covariance: bool = False, dual: bool = False) -> FunctionSummary:
         state, belief = self.state, self._belief
-        function, likelihood, points = (
-            state.exact or state.projected,
-            belief.process.likelihood,
-            belief.points,
-        )
+        likelihood, points = belief.process.likelihood, belief.points
         classes = likelihood.classes if likelihood else None
         weights = belief.dual() if dual else None
         return FunctionSummary(
             kernel=self.learner.kernel.describe(state.hyper.theta),
             mean=state.hyper.mean,
             noise=None if likelihood else NoiseSummary(state.hyper.noise_std, None),
-            log_evidence=(function.log_evidence if function else 0.0) + state.log_jacobian,
-            points=0 if points is None else len(points),
+            log_evidence=state.log_evidence,
+            points=belief.size,
             exact=state.sample is None,
             classes=classes,
             dual=weights if weights is None or classes is not None else weights[:, 0],

@@ -67,14 +67,13 @@ class Pairs:
         left, right = (
             (side[..., axis.position] - axis.origin) / axis.unit for side in (self.left, self.right)
         )
-        product: Matrix = np.nan_to_num(left) * np.nan_to_num(right) + np.isnan(left) * np.isnan(
-            right
-        )
+        both_missing = np.isnan(left) & np.isnan(right)
+        product: Matrix = np.nan_to_num(left) * np.nan_to_num(right) + both_missing
         return product
 
     def cosine(self, axis: Axis, length: int) -> Matrix:
         """Between the counts of substrings of this `length`."""
-        if self.left.ndim == 2 or 0 in self.shape:
+        if self.left.ndim == 2 or 0 in self.shape:  # Each row with itself, or no rows.
             return np.ones(self.shape)
         texts = (*self.levels[axis.position], "")
         left, right = (

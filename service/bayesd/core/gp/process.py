@@ -47,10 +47,14 @@ class Process:
     def noise_variance(self, weight: Vector, variance: Vector) -> Vector:
         return np.maximum(self.hyper.noise_std**2 / weight, JITTER * variance + 1e-300)
 
+    def offset(self, inputs: Inputs) -> Matrix:
+        """The latent values' prior mean, with any log exposure, as a column."""
+        return (self.hyper.mean + inputs.log_sizes)[:, None]
+
     def outcomes(self, rows: Rows) -> Outcomes:
         assert self.likelihood is not None
-        offset = (self.hyper.mean + np.log(rows.inputs.sizes))[:, None]
-        return Outcomes(self.likelihood, self.likelihood.targets(rows), rows.weight, offset)
+        targets = self.likelihood.targets(rows)
+        return Outcomes(self.likelihood, targets, rows.weight, self.offset(rows.inputs))
 
 
 @dataclass(frozen=True)
@@ -66,7 +70,6 @@ class View:
     spread: Matrix
 
     def unexplained(self, variance: Vector) -> Vector:
-        left: Vector = np.maximum(
-            variance - np.einsum("ij,ij->j", self.explained, self.explained), 0.0
-        )
-        return left
+        """What is left of each row's prior `variance`."""
+        explained: Vector = np.einsum("ij,ij->j", self.explained, self.explained)
+        return np.maximum(variance - explained, 0.0)

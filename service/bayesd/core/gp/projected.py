@@ -13,7 +13,7 @@ from bayesd.core.arrays import Indices, Matrix, Vector
 from bayesd.core.factor import stack, triangle
 from bayesd.core.fading import Fading
 from bayesd.core.gaussian import Gaussian, Quadratic
-from bayesd.core.gp.exact import cholesky
+from bayesd.core.gp.cholesky import cholesky, pivoted_cholesky
 from bayesd.core.gp.process import Process, View
 from bayesd.core.rows import Inputs, Rows
 from bayesd.core.solution import solve
@@ -24,6 +24,7 @@ from bayesd.core.solvers.maps import SharedDesign
 _NUGGET = 1e-9
 # A row joins Z if its residual variance is this share of its own noise.
 _WORTH_A_POINT = 1e-3
+# In a first batch, a row joins Z unless its residual is below this share of its prior variance.
 _SPANNED = 1e-13
 
 
@@ -48,7 +49,7 @@ class Projected:
         none = np.zeros(0)
         nowhere = rows.inputs.select(np.zeros(len(rows), dtype=np.bool_))
         empty = cls(nowhere, np.zeros((0, 0)), Gaussian.standard(0), none, none.astype(np.intp))
-        return empty.absorb(process, rows, half_life=math.inf)
+        return empty.absorb(process, rows)
 
     def features(self, process: Process, inputs: Inputs) -> Matrix:
         return solve(self.root, process.covariance(self.points, inputs), transposed=True).T
@@ -75,19 +76,19 @@ class Projected:
         """For new weights: as much of the prior as the others hold."""
         return Gaussian(math.sqrt(self.prior_share) * np.eye(size), np.zeros(size))
 
-    def absorb(self, process: Process, rows: Rows, half_life: float) -> "Projected":
-        """Rows that the points do not explain join them; then all the rows are learned."""
-        known, prior = (
-            self.features(process, rows.inputs),
-            process.covariance(rows.inputs, rows.inputs),
-        )
+    def absorb(self, process: Process, rows: Rows, half_life: float = math.inf) -> "Projected":
+        """Rows that the points do not explain join them; then all the rows are learned.
+
+        `half_life` is that of `usage`, in rows.
+        """
+        known = self.features(process, rows.inputs)
+        prior = process.covariance(rows.inputs, rows.inputs)
         variance = prior.diagonal()
         noise = _typical_noise(process, rows, variance)
-        least, nugget = (
-            np.maximum(_WORTH_A_POINT * noise, 10 * _NUGGET * variance),
-            _NUGGET * variance,
-        )
-        if not self.rows:
+        if self.rows:
+            least = np.maximum(_WORTH_A_POINT * noise, 10 * _NUGGET * variance)
+            nugget = _NUGGET * variance
+        else:
             least, nugget = _SPANNED * variance, 0 * variance
         chosen, added, corner = pivoted_cholesky(
             prior - known @ known.T, np.ones(len(rows)), least, nugget
@@ -95,26 +96,15 @@ class Projected:
         grown = self._with_points(process.width, rows.inputs, chosen, known[chosen], corner)
         design = np.hstack([known, added])
 
-        if not design.size or process.likelihood is None:
+        if process.likelihood is None:
             residual = np.maximum(variance - (design**2).sum(axis=1), 0.0)
-            posterior, height = _condition_directly(
-                process, grown.posterior, design, rows, noise + residual
-            )
+            posterior, height = _regress(process, grown.posterior, design, rows, noise + residual)
         else:
-            outcomes = process.outcomes(rows)
-            # Weights magnify the rounding of each log density, which hides smaller gains.
-            tolerance = float(np.clip(1e-13 * rows.weight.max(), 1e-13, 1e-3))
-            shared = SharedDesign(design, process.width)
-            step = condition(grown.posterior, shared, outcomes, tolerance)
-            if step is None:
-                raise np.linalg.LinAlgError("the mode was not found")
-            posterior, height = step
-            height += float(rows.weight @ process.likelihood.log_constant(outcomes.target))
+            posterior, height = _find_mode(process, grown.posterior, design, rows)
 
-        ages = rows.shares * 0.5 ** (np.arange(len(rows))[::-1] / half_life)
-        usage = grown.usage * 0.5 ** (len(rows) / half_life) + _credit(
-            design @ grown.root, grown.root, ages
-        )
+        recency = rows.shares * 0.5 ** (np.arange(len(rows))[::-1] / half_life)
+        usage = grown.usage * 0.5 ** (len(rows) / half_life)
+        usage += _credit(design @ grown.root, grown.root, recency)
         shrinkage = grown.posterior.log_determinant - posterior.log_determinant
         return replace(
             grown,
@@ -217,30 +207,6 @@ class Projected:
         return dual
 
 
-def pivoted_cholesky(
-    gram: Matrix, priority: Vector, least: Vector, nugget: Vector, most: int | None = None
-) -> tuple[Indices, Matrix, Matrix]:
-    """Picks the largest priority × residual in turn, until each is below its `least`.
-
-    Gives the picks, every row's features, and the Cholesky factor of the picks' gram + nugget.
-    """
-    most = len(gram) if most is None else min(most, len(gram))
-    columns, residual = np.zeros((most, len(gram))), gram.diagonal().copy()
-    picks: list[int] = []
-    heights: list[float] = []
-    for count in range(most):
-        pick = int(np.where(residual > least, priority * residual, -1.0).argmax())
-        if not residual[pick] > least[pick]:
-            break
-        heights.append(math.sqrt(residual[pick] + nugget[pick]))
-        columns[count] = (gram[pick] - columns[:count, pick] @ columns[:count]) / heights[-1]
-        residual -= columns[count] ** 2
-        residual[pick] = 0.0
-        picks.append(pick)
-    features = columns[: len(picks)].T
-    return np.array(picks, dtype=np.intp), features, np.tril(features[picks], -1) + np.diag(heights)
-
-
 def _typical_noise(process: Process, rows: Rows, variance: Vector) -> Vector:
     """How finely each row measures its latent value."""
     if process.likelihood is None:
@@ -250,13 +216,27 @@ def _typical_noise(process: Process, rows: Rows, variance: Vector) -> Vector:
     return 1 / (rows.weight * curvature)
 
 
-def _condition_directly(
+def _find_mode(
+    process: Process, prior: Gaussian, design: Matrix, rows: Rows
+) -> tuple[Gaussian, float]:
+    """Laplace's posterior, and the log of likelihood × prior at its peak, less the prior's own."""
+    assert process.likelihood is not None
+    outcomes = process.outcomes(rows)
+    if not design.size:  # There are no weights for the rows to move.
+        return prior, float(outcomes.log_density(np.tile(outcomes.offset, process.width)))
+    # Weights magnify the rounding of each log density, which hides smaller gains.
+    tolerance = float(np.clip(1e-13 * rows.weight.max(), 1e-13, 1e-3))
+    step = condition(prior, SharedDesign(design, process.width), outcomes, tolerance)
+    if step is None:
+        raise np.linalg.LinAlgError("the mode was not found")
+    posterior, height = step
+    return posterior, height + float(rows.weight @ process.likelihood.log_constant(outcomes.target))
+
+
+def _regress(
     process: Process, prior: Gaussian, design: Matrix, rows: Rows, noise: Vector
 ) -> tuple[Gaussian, float]:
-    """Under Gaussian noise, or where there are no weights for the rows to move."""
-    if process.likelihood is not None:
-        outcomes = process.outcomes(rows)
-        return prior, float(outcomes.log_density(np.tile(outcomes.offset, process.width)))
+    """The same under Gaussian `noise`, where it is exact and takes one step."""
     surprise = rows.target - process.hyper.mean - design @ prior.mean
     sites = np.column_stack([design, surprise]) / np.sqrt(noise)[:, None]
     joint = stack(np.pad(prior.root, (0, 1)), sites)

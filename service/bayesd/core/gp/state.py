@@ -20,6 +20,7 @@ class Sample:
 
     rows: Rows
     numbers: Indices
+    """Each row's place in the stream."""
 
     @classmethod
     def of(cls, rows: Rows, size: int = SAMPLE_ROWS) -> "Sample":
@@ -59,8 +60,19 @@ class GpState:
     """For everything else."""
     seen: int = 0
     fitted_at: int = 0
+    """What `seen` was at the latest tuning."""
     thorough: bool = True
+    """False after a quick tuning, or once the rows have aged."""
     log_jacobian: float = 0.0
     clock: Clock = field(default_factory=Clock)
     put_off: float = 1.0
     """The decay that `rows` have had, but `exact` has not had yet."""
+
+    @property
+    def log_evidence(self) -> float:
+        """Of the targets as they were sent."""
+        function = self.exact or self.projected
+        return (function.log_evidence if function else 0.0) + self.log_jacobian
+
+    def classes_with(self, rows: Rows) -> tuple[str, ...]:
+        return tuple(dict.fromkeys([*self.classes, *(tally.classes[0] for tally in rows.tallies)]))
