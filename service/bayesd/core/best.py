@@ -12,6 +12,7 @@ from bayesd.core.arrays import Matrix, Vector, quietly
 Cdf = Callable[[Matrix, float], Vector]
 """P(Z ≤ z) for each row of parameters. Z may be any increasing function of the quantity."""
 
+_INFINITE_RANK: int = struct.unpack("<q", struct.pack("<d", math.inf))[0]
 _LOG_FLOOR = -700.0
 _NEGLIGIBLE = 1e-7
 _CELL_ERROR = 2e-6
@@ -46,8 +47,9 @@ def probability_best(parameters: Matrix, cdf: Cdf) -> Vector:
         logs[moving] = np.fmin(np.fmax(found, left.logs[moving]), right.logs[moving])
         return edge(rank, logs)
 
-    best, end = np.zeros(len(distinct)), struct.unpack("<q", struct.pack("<d", math.inf))[0]
-    cells = [(edge(-end, best + _LOG_FLOOR), edge(end, best.copy()))]
+    lowest = edge(-_INFINITE_RANK, np.full(len(distinct), _LOG_FLOOR))
+    highest = edge(_INFINITE_RANK, np.zeros(len(distinct)))
+    cells, best = [(lowest, highest)], np.zeros(len(distinct))
     while cells:
         left, right = cells.pop()
         whole, rise = _shares(left, right), right.total - left.total

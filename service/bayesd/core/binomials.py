@@ -18,8 +18,19 @@ _NODES, _WIDTHS = 3 * np.sinh(_STEPS), np.cosh(_STEPS)
 
 
 @dataclass(frozen=True)
-class Binomial(Counts):
+class _Successes(Counts):
     trials: Vector
+
+    @property
+    def most(self) -> Vector:
+        return self.trials
+
+    def _normal_guess(self, mean: Vector, variance: Vector, probability: float) -> Vector:
+        return np.clip(mean + np.sqrt(variance) * float(special.ndtri(probability)), 0, self.trials)
+
+
+@dataclass(frozen=True)
+class Binomial(_Successes):
     logit: Vector
     """Of the chance of success."""
 
@@ -35,7 +46,7 @@ class Binomial(Counts):
 
     def guess(self, probability: float) -> Vector:
         mean = self.trials * special.expit(self.logit)
-        return _normal_guess(mean, mean * special.expit(-self.logit), self.trials, probability)
+        return self._normal_guess(mean, mean * special.expit(-self.logit), probability)
 
     @property
     def mode(self) -> Vector:
@@ -44,8 +55,7 @@ class Binomial(Counts):
 
 
 @dataclass(frozen=True)
-class BetaBinomial(Counts):
-    trials: Vector
+class BetaBinomial(_Successes):
     alpha: Vector
     beta: Vector
 
@@ -60,7 +70,7 @@ class BetaBinomial(Counts):
         total = self.alpha + self.beta
         mean = self.trials * (self.alpha / total)
         variance = mean * (self.beta / total) * (total + self.trials) / (total + 1)
-        return _normal_guess(mean, variance, self.trials, probability)
+        return self._normal_guess(mean, variance, probability)
 
     @property
     @quietly
@@ -69,10 +79,6 @@ class BetaBinomial(Counts):
         excess = self.alpha + self.beta - 2
         peak = np.clip(np.floor((self.trials + 1) * (self.alpha - 1) / excess), 0, self.trials)
         return np.where(excess > 0, peak, self.trials * (self.alpha > self.beta)) + 0.0
-
-
-def _normal_guess(mean: Vector, variance: Vector, trials: Vector, probability: float) -> Vector:
-    return np.clip(mean + np.sqrt(variance) * float(special.ndtri(probability)), 0, trials)
 
 
 @quietly

@@ -8,8 +8,8 @@ from functools import cached_property
 import numpy as np
 
 from bayesd import limits
+from bayesd.core import guards
 from bayesd.core.arrays import Indices, Mask, Matrix, Vector, quietly
-from bayesd.core.best import probability_best
 from bayesd.core.families.base import Belief, Family
 from bayesd.core.forgetting import Clock, Forgetting, advance
 from bayesd.core.groups import GroupTable, grouped, levels_of, split_keys
@@ -42,6 +42,7 @@ class ConjugateState:
     classes: tuple[str, ...] | None
     rows: int
     log_constant: float
+    """The sum of `Family.log_constant` over the rows."""
     clock: Clock = field(default_factory=Clock)
 
 
@@ -84,10 +85,10 @@ class ConjugateModel:
         )
 
     def known_names(self) -> tuple[Levels, tuple[str, ...]]:
-        time = None if self.forgetting is None else self.forgetting.time
-        levels: dict[int, set[str]] = {at: set() for at in range(len(self.names) + 1) if at != time}
+        inputs = range(len(self.names) + (self._time is not None))
+        levels: dict[int, set[str]] = {at: set() for at in inputs if at != self._time}
         for key in self.table.entries:
-            for names, name in zip(levels.values(), levels_of(key), strict=False):
+            for names, name in zip(levels.values(), levels_of(key), strict=True):
                 if name is not None:
                     names.add(name)
         return {at: tuple(names) for at, names in levels.items()}, self.family.classes or ()
@@ -99,7 +100,13 @@ class ConjugateModel:
         return (1e4 if inputs.size is None else 1e5) * len(inputs) * self._width
 
     @property
+    def _time(self) -> int | None:
+        """The position of the input that ages rows, and so names no group."""
+        return None if self.forgetting is None else self.forgetting.time
+
+    @property
     def _width(self) -> int:
+        """Of a group's numbers, as `ConjugateState` lays them out."""
         return 1 + (self.forgetting is not None) + self.family.width
 
     def _statistics(self, numbers: Matrix) -> Matrix:
@@ -110,8 +117,7 @@ class ConjugateModel:
         return self.family.decayed(numbers[:, 2:], decay)
 
     def _grouped(self, inputs: Inputs) -> tuple[list[str], Indices]:
-        time = None if self.forgetting is None else self.forgetting.time
-        return grouped(inputs if time is None else inputs.without(time))
+        return grouped(inputs if self._time is None else inputs.without(self._time))
 
     # Learning
 
@@ -129,6 +135,7 @@ class ConjugateModel:
 
     def _including(self, counted: Rows, old_width: int) -> "ConjugateModel":
         family, (keys, group) = self.family, self._grouped(counted.inputs)
+        # Once before reading too, since the read alone takes memory for groups times classes.
         self._check_growth(len(keys), old_width)
         before, known = self.table.read(keys, self._width)
         self._check_growth(len(self.table) + len(keys) - int(known.sum()), old_width)
@@ -178,7 +185,7 @@ class ConjugateModel:
             f", since the limit is {limits.stated('DRAWN_VALUES')} numbers",
         )
         if self.family.classes == ():
-            raise Unanswerable("No class has been seen. Observe a row, or declare the classes.")
+            raise guards.no_class()
         if at is None:
             keys, _, statistics = self._groups()
             draws = self._drawn(keys, statistics, count, random)
@@ -214,7 +221,7 @@ class ConjugateModel:
             (dict(zip(belief.parameters, each, strict=True)) for each in parameters),
             self._by_class(belief.mean),
             self._by_class(belief.variance),
-            _ranked(belief),
+            belief.probability_best(),
         )
         return GroupSummary(
             tuple(groups),
@@ -307,20 +314,6 @@ class ConjugateModel:
             f"With these rows the model would pass its limit of {limit}. Merge rare levels, leave "
             "out an input that is an id, or split the groups among several models."
         )
-
-
-def _ranked(belief: Belief) -> Sequence[float | None]:
-    proper = belief.proper
-    if belief.cdf is None:
-        return [None] * len(proper)
-    best = np.full(len(proper), np.nan)
-    if proper.sum() > 1:
-        parameters = np.column_stack([*belief.parameters.values()])
-        best[proper] = probability_best(parameters[proper], belief.cdf)
-    # A group whose only rivals are improper has not been shown to beat anything.
-    elif proper.all():
-        best[:] = 1.0
-    return list(best.tolist())
 
 
 def _about_new(rows: Mask) -> Iterator[Caveat]:

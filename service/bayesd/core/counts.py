@@ -30,7 +30,7 @@ class Counts(ABC):
     @property
     def most(self) -> Vector | float:
         """The largest count that can occur."""
-        return getattr(self, "trials", math.inf)
+        return math.inf
 
     def survival(self, count: Vector, rows: Indices) -> Vector:
         """P(Y > count). Worth overriding where a far tail can keep its digits."""

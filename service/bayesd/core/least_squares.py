@@ -121,10 +121,8 @@ def _iterate(factor: Factor, solver: Solver, l1: Vector | None) -> tuple[Vector,
     # The solvers' tolerances are absolute, so give every target the same length.
     unit = math.hypot(*target) / 1000 or 1.0
     outcomes = Outcomes(_Squares(), target / unit, np.ones(size), np.zeros((size, 1)))
-    no_prior, l1 = (
-        Gaussian(np.zeros((size, size)), np.zeros(size)),
-        None if l1 is None else l1 / unit,
-    )
+    no_prior = Gaussian(np.zeros((size, size)), np.zeros(size))
+    l1 = None if l1 is None else l1 / unit
     coordinates = Coordinates.of(SharedDesign(design, 1), outcomes, no_prior, l1)
     found = maximise(coordinates.problem(no_prior, l1), solver)
     return unit * coordinates.weights(found.point), found.converged

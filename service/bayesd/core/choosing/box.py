@@ -38,6 +38,7 @@ class Box:
         return 1e8 + _SCAN_POINTS * model.cost(self.low)
 
     def at(self, points: Matrix) -> Inputs:
+        """The rows at these points of the unit cube."""
         values = np.repeat(self.low.values, len(points), axis=0)
         low = self.low.values[0, self.columns]
         values[:, self.columns] = np.clip(low * (1 - points) + self.high * points, low, self.high)
@@ -68,6 +69,7 @@ class _Search:
         return Outlook.of(self.model, self.box.at(points), self.policy)
 
     def best(self, scan: Matrix) -> Vector:
+        """The point that the strategy picks. `scan` is spread evenly over the cube."""
         outlook = self.outlook(scan)
         if outlook.unknown.any():
             raise Unanswerable("The rows are too few, or too alike, to weigh one against another.")

@@ -1,6 +1,7 @@
 """What a conjugate pair does. `statistics` has a row for each group, all zero before any data."""
 
 from abc import ABC, abstractmethod
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Self
 
@@ -8,7 +9,7 @@ import numpy as np
 from scipy import special
 
 from bayesd.core.arrays import Indices, Mask, Matrix, Vector
-from bayesd.core.best import Cdf
+from bayesd.core.best import Cdf, probability_best
 from bayesd.core.forgetting import flushed
 from bayesd.core.model import Prediction
 from bayesd.core.rows import Rows
@@ -24,6 +25,20 @@ class Belief:
     proper: Mask
     cdf: Cdf | None = None
     """Of the `parameters`, as columns in their order. None where groups cannot be ranked."""
+
+    def probability_best(self) -> Sequence[float | None]:
+        """That each group's parameter is the largest, among those that are proper."""
+        proper = self.proper
+        if self.cdf is None:
+            return [None] * len(proper)
+        best = np.full(len(proper), np.nan)
+        if proper.sum() > 1:
+            parameters = np.column_stack([*self.parameters.values()])
+            best[proper] = probability_best(parameters[proper], self.cdf)
+        # A group whose only rivals are improper has not been shown to beat anything.
+        elif proper.all():
+            best[:] = 1.0
+        return list(best.tolist())
 
 
 @dataclass(frozen=True)

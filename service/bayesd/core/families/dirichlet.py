@@ -9,9 +9,10 @@ from scipy import special
 
 from bayesd import limits
 from bayesd.core.arrays import Indices, Matrix, Vector
+from bayesd.core.caveats import TOO_FEW_CLASSES
 from bayesd.core.continuous import Beta, Point
 from bayesd.core.families.base import Belief, Family, Fit, log_rising
-from bayesd.core.model import Caveat, Prediction
+from bayesd.core.model import Prediction
 from bayesd.core.rows import Rows, Tally, positions
 from bayesd.errors import TooLarge
 
@@ -97,8 +98,7 @@ class DirichletMultinomial(Family):
                 np.isnan(prediction.mean[:, 0]), -1, prediction.mean.argmax(axis=1)
             )
             label = [self.names[at] if at >= 0 else None for at in likeliest.tolist()]
-        detail = "Fewer than two classes have been seen. Observe more rows, or declare the classes."
-        caveats = (Caveat("not_enough_rows", detail),) if self.width < 2 else ()
+        caveats = (TOO_FEW_CLASSES,) if self.width < 2 else ()
         return replace(prediction, classes=self.names, label=label, caveats=caveats)
 
     def draw(self, statistics: Matrix, count: int, random: np.random.Generator) -> Matrix:

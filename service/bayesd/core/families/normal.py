@@ -17,7 +17,7 @@ from bayesd.core.rows import Rows
 
 @dataclass(frozen=True)
 class _StudentTs:
-    """`location` + `scale`·t, where each row has its own `freedom`."""
+    """Like `StudentT`, but a variance that does not exist is NaN, and `freedom` may be tiny."""
 
     location: Vector
     scale: Vector
@@ -122,10 +122,10 @@ class NormalInverseGamma(Family):
         return _Posterior(count, mean, self.shape + statistics[:, 0] / 2, squares / 2)
 
     def belief(self, statistics: Matrix) -> Belief:
-        p = self._posterior(statistics)
-        parameters = {"mean": p.mean, "count": p.count, "shape": p.shape, "scale": p.scale}
-        variance = p.student(1 / p.count).variance
-        return Belief(parameters, p.centre, variance, ~np.isnan(p.spread), _cdf)
+        after = self._posterior(statistics)
+        parameters = {name: getattr(after, name) for name in ("mean", "count", "shape", "scale")}
+        variance = after.student(1 / after.count).variance
+        return Belief(parameters, after.centre, variance, ~np.isnan(after.spread), _cdf)
 
     def predict(self, statistics: Matrix, size: Vector) -> Prediction:
         after = self._posterior(statistics)
