@@ -15,8 +15,6 @@ from bayesd.cli.terminal import counted, print_json, remark, safe
 from bayesd.client import Client
 from bayesd.errors import BadInput, Fault
 
-__all__ = ["Wishes", "create"]
-
 _LARGEST_SPEC = 64 * 2**20
 
 

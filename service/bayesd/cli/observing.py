@@ -17,6 +17,7 @@ from rich.progress import BarColumn, MofNCompleteColumn, Progress, SpinnerColumn
 from bayesd.cli.failures import Misuse, list_faults, with_flags
 from bayesd.cli.ledger import Ledger
 from bayesd.cli.opening import content_type_of, opened, source_of
+from bayesd.cli.options import PIPE
 from bayesd.cli.resuming import FileUpload, is_spent_key
 from bayesd.cli.sources import BLOCK_BYTES, Reading
 from bayesd.cli.specs import column_types, spec_of
@@ -45,7 +46,7 @@ def observe(
     model = client.describe(name)
     reading = replace(reading, types=column_types(spec_of(model)))
     with opened(path) as file:
-        if str(path) != "-" and file.seekable():
+        if path != PIPE and file.seekable():
             if resume is not None:
                 raise Misuse("A file resumes by its path. Leave --resume out.")
             ledger = Ledger(model.id, json.dumps([str(path.resolve()), reading.sheet]))

@@ -11,9 +11,10 @@ from pathlib import Path
 from typing import BinaryIO
 
 from bayesd.cli.failures import Misuse
+from bayesd.cli.options import PIPE
 from bayesd.cli.sources import BLOCK_BYTES, Reading, RecordSource, Source, TextSource, unpacked
 from bayesd.cli.terminal import remark
-from bayesd.client.calls import MEDIA_TYPES, Spelling
+from bayesd.client.files import MEDIA_TYPES, Spelling
 
 _WORKBOOKS = (b"PK\x03\x04", b"\xd0\xcf\x11\xe0")
 _PARQUET, _ARROW_FILE, _ARROW_STREAM = b"PAR1\x15", b"ARROW1\0", b"\xff\xff\xff\xff"
@@ -23,7 +24,7 @@ _JSON = re.compile(rb'\s*(?:(\{\s*["}])|\[\s*[{\]])')
 @contextmanager
 def opened(path: Path) -> Iterator[BinaryIO]:
     """`-` is the standard input."""
-    if str(path) != "-":
+    if path != PIPE:
         with path.open("rb") as file:
             yield file
     elif sys.stdin.isatty():

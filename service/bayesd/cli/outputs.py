@@ -10,13 +10,14 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import Any, BinaryIO
 
+from bayesd.cli.options import PIPE
 from bayesd.tables.formulas import defuse
 
 
 @contextmanager
 def written(path: Path) -> Iterator[BinaryIO]:
     """`-` is the standard output. A file appears whole or not at all, so it may be the input."""
-    if str(path) == "-":
+    if path == PIPE:
         yield sys.stdout.buffer
         return
     if path.exists() and not path.is_file():

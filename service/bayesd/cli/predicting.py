@@ -11,6 +11,7 @@ from typing import Any
 
 from bayesd.cli.failures import Misuse
 from bayesd.cli.opening import opened, source_of
+from bayesd.cli.options import PIPE
 from bayesd.cli.outputs import text_of, write_delimited, write_json, written
 from bayesd.cli.sources import Reading, Source, TextSource, batched
 from bayesd.cli.specs import input_types, spec_of, target_of
@@ -46,7 +47,7 @@ def predict(
     with opened(path) as file, source_of(file, reading) as source:
         table = _Predicted(client, name, source, target_of(spec), asking)
         rows = table.rows()
-        if str(output) == "-" and sys.stdout.isatty() and not as_json:
+        if output == PIPE and sys.stdout.isatty() and not as_json:
             _show(rows, len(source.header))
         else:
             with written(output) as out:
@@ -59,7 +60,7 @@ def predict(
                     write_delimited(out, rows, delimiter, decimal_comma=_has_commas(source))
     for (code, detail), count in table.warnings.most_common(5):
         remark(f"{counted(count)}, {code}: {detail}", "yellow")
-    if str(output) != "-":
+    if output != PIPE:
         remark(f"Wrote {counted(table.count)} to {output}, with {', '.join(table.added)}.")
 
 

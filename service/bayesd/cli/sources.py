@@ -13,7 +13,7 @@ from functools import cached_property
 from typing import Any, BinaryIO, cast
 
 from bayesd.cli.terminal import remark
-from bayesd.client.calls import MEDIA_TYPES, Spelling
+from bayesd.client.files import MEDIA_TYPES, Spelling
 from bayesd.client.rows import encode, plain
 from bayesd.errors import BadInput, Fault
 from bayesd.tables.cells import fold

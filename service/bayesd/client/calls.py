@@ -1,23 +1,15 @@
 """Every route, written once as a plan. `Client` and `AsyncClient` carry the plans out."""
 
 import functools
-import inspect
-import os
 import re
 import uuid
-from collections.abc import Callable, Coroutine, Iterable, Iterator, Mapping, Sequence
-from pathlib import Path
+from collections.abc import Callable, Mapping, Sequence
 from typing import (
-    TYPE_CHECKING,
     Any,
-    Concatenate,
-    Generic,
     Literal,
-    ParamSpec,
     TypedDict,
     TypeVar,
     Unpack,
-    overload,
 )
 
 import httpx
@@ -25,34 +17,18 @@ from pydantic import TypeAdapter, ValidationError
 
 from bayesd import limits
 from bayesd.client import answers
-from bayesd.client.errors import CallFailed, Refused, Unreachable, move
+from bayesd.client.chunks import add_progress, join_observed, join_predictions
+from bayesd.client.errors import CallFailed, Refused, move
 from bayesd.client.exchange import Plan, Request, exchange
+from bayesd.client.files import File, Spelling, upload
+from bayesd.client.methods import call
 from bayesd.client.rows import bodies, encode, is_column, is_table, many_rows, one_row, plain
 from bayesd.errors import BadInput, BayesdError, quote
 
-if TYPE_CHECKING:
-    from bayesd.client.clients import AsyncClient, Client
-
-P = ParamSpec("P")
 T = TypeVar("T")
 
 OnError = Literal["fail", "skip"]
-File = bytes | os.PathLike[str] | str | Iterable[bytes] | Callable[[], Iterable[bytes]]
-"""Its bytes, its path, its blocks, or a function that gives its blocks afresh for a retry."""
-
-MEDIA_TYPES = {
-    ".csv": "text/csv",
-    ".tsv": "text/tab-separated-values",
-    ".json": "application/json",
-    ".jsonl": "application/x-ndjson",
-    ".ndjson": "application/x-ndjson",
-    ".arrow": "application/vnd.apache.arrow.stream",
-    ".arrows": "application/vnd.apache.arrow.stream",
-    ".parquet": "application/vnd.apache.parquet",
-}
-
 _NAME = re.compile(r"[A-Za-z0-9][A-Za-z0-9._-]{0,127}")
-_BLOCK_BYTES = 2**18
 
 
 class Asking(TypedDict, total=False):
@@ -60,45 +36,6 @@ class Asking(TypedDict, total=False):
     quantiles: Sequence[float]
     above: float | None
     method: Literal["laplace", "map", "mcmc"]
-
-
-class Spelling(TypedDict, total=False):
-    """How a text table is written, where the server cannot tell."""
-
-    delimiter: str
-    decimal: Literal["point", "comma"]
-    date_order: Literal["dmy", "mdy"]
-    encoding: str
-    na: Sequence[str]
-
-
-class call(Generic[P, T]):
-    """Makes a plan a method: a plain one of `Client`, and a coroutine of `AsyncClient`."""
-
-    def __init__(self, plan: Callable[Concatenate[Any, P], Plan[T]]) -> None:
-        self._plan = plan
-
-    @overload
-    def __get__(self, client: "Client", owner: type) -> Callable[P, T]: ...
-    @overload
-    def __get__(
-        self, client: "AsyncClient", owner: type
-    ) -> Callable[P, Coroutine[Any, Any, T]]: ...
-    @overload
-    def __get__(self, client: None, owner: type) -> Callable[..., Any]: ...
-    def __get__(self, client: Any, owner: type) -> Any:
-        return _method(self._plan, owner).__get__(client, owner)
-
-
-@functools.cache
-def _method(plan: Callable[..., Plan[Any]], owner: Any) -> Any:
-    def now(self: Any, /, *arguments: Any, **options: Any) -> Any:
-        return self._run(plan(self, *arguments, **options))
-
-    async def awaited(self: Any, /, *arguments: Any, **options: Any) -> Any:
-        return await now(self, *arguments, **options)
-
-    return functools.wraps(plan)(awaited if inspect.iscoroutinefunction(owner._run) else now)
 
 
 class Calls:
@@ -173,9 +110,9 @@ class Calls:
                 parts.append((yield from self._ask(request, answers.Observed)).moved(sent))
                 sent += count
         except BayesdError as error:
-            _account(error, sent, sum(part.accepted for part in parts), key)
+            add_progress(error, sent, sum(part.accepted for part in parts), key)
             raise
-        return _summed(parts)
+        return join_observed(parts)
 
     @call
     def observe_file(
@@ -191,7 +128,7 @@ class Calls:
         """Stream a table of any length as it is saved. If it fails, the rows before stand."""
         query = {"stream": True, "on_error": on_error, **spelling}
         key = key or uuid.uuid4().hex
-        request = _upload(_path(name, "observe"), file, content_type, query, key)
+        request = upload(_path(name, "observe"), file, content_type, query, key)
         try:
             return (yield from self._ask(request, answers.Observed))
         except CallFailed as error:
@@ -240,11 +177,7 @@ class Calls:
         except BayesdError as error:
             move(error, sent)
             raise
-        return answers.Predictions(
-            version=min(part.version for part in _some(parts)),
-            predictions=[row for part in parts for row in part.predictions],
-            warnings=list(dict.fromkeys(each for part in parts for each in part.warnings)),
-        )
+        return join_predictions(parts)
 
     @call
     def predict_file(
@@ -258,7 +191,7 @@ class Calls:
     ) -> Plan[answers.Predictions]:
         """The next observation at each row of a table as it is saved, in one request."""
         query = plain(_given(**asking, **(spelling or {})))
-        request = _upload(_path(name, "predict"), file, content_type, query, key=None)
+        request = upload(_path(name, "predict"), file, content_type, query, key=None)
         return self._ask(request, answers.Predictions)
 
     @call
@@ -391,68 +324,3 @@ def _path(name: str, route: str = "") -> str:
 
 def _given(**fields: Any) -> dict[str, Any]:
     return {name: value for name, value in fields.items() if value is not None}
-
-
-def _some(parts: list[T]) -> list[T]:
-    if not parts:
-        raise BadInput("There are no rows. Send at least one.")
-    return parts
-
-
-def _summed(parts: list[answers.Observed]) -> answers.Observed:
-    if len(_some(parts)) == 1:
-        return parts[0]
-    repeated, skipped = sum(part.repeated for part in parts), sum(part.skipped for part in parts)
-    errors = [fault for part in parts for fault in part.errors][: limits.REPORTED_FAULTS]
-    details = {each.code: each.detail for part in parts for each in part.warnings}
-    if repeated:
-        details["repeated_ids"] = f"Ids that had had their outcomes already: {repeated}."
-    if skipped:
-        details["skipped_rows"] = f"Rows skipped: {skipped}. The first was {errors[0]}"
-    return answers.Observed(
-        version=parts[-1].version,
-        rows=parts[-1].rows,
-        accepted=sum(part.accepted for part in parts),
-        repeated=repeated,
-        skipped=skipped,
-        errors=errors,
-        warnings=[answers.Notice(code=code, detail=detail) for code, detail in details.items()],
-    )
-
-
-def _account(error: BayesdError, sent: int, accepted: int, key: str) -> None:
-    """Makes the failure of one chunk speak of the whole table."""
-    error.accepted = accepted
-    if isinstance(error, CallFailed):
-        error.key = key
-    in_doubt = isinstance(error, Unreachable) and error.was_sent
-    if sent or in_doubt:
-        error.detail += (
-            f" Rows that stand: {accepted}{', and perhaps those of the last chunk' * in_doubt}. "
-            f"To pass over them, call again with key={quote(key)}."
-        )
-    move(error, sent)
-
-
-def _upload(
-    path: str, file: File, content_type: str | None, query: Mapping[str, Any], key: str | None
-) -> Request:
-    content: bytes | Callable[[], Iterable[bytes]]
-    spent = False
-    if isinstance(file, str | os.PathLike):
-        suffix = Path(os.fspath(file).lower().removesuffix(".gz")).suffix
-        content, content_type = (
-            functools.partial(_blocks, Path(file)),
-            content_type or MEDIA_TYPES.get(suffix),
-        )
-    elif isinstance(file, bytes) or callable(file):
-        content = file
-    else:
-        content, spent = file.__iter__, True
-    return Request("POST", path, content, query, content_type or "text/csv", key, spent=spent)
-
-
-def _blocks(path: Path) -> Iterator[bytes]:
-    with path.open("rb") as file:
-        while block := file.read(_BLOCK_BYTES):
-            yield block

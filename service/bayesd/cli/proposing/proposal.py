@@ -1,8 +1,8 @@
-"""The kind, the inputs and the basis, with a note on each choice that a person may want to undo."""
+"""The spec, with a note on each choice that a person may want to undo."""
 
 import re
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -10,83 +10,60 @@ import numpy as np
 from bayesd.cli.failures import Misuse
 from bayesd.cli.proposing.calendars import DAY, PERIODS, cycles_of, told_by_others
 from bayesd.cli.proposing.columns import Column, columns_of, settle
-from bayesd.cli.proposing.screening import adorned_number, giveaways, why_useless, words
+from bayesd.cli.proposing.screening import giveaways, why_useless, words
 from bayesd.cli.proposing.shapes import Shapes, find_shapes
+from bayesd.cli.proposing.targets import family_of, response_of, target_fields
+from bayesd.cli.proposing.wishes import (
+    CONJUGATE,
+    Wishes,
+    check_kind,
+    find_column,
+    find_columns,
+    wished_types,
+)
 from bayesd.cli.sources import Source
-from bayesd.core.arrays import Matrix, Vector
-from bayesd.errors import BadInput, listing, quote, suggest
-from bayesd.tables.cells import fold
+from bayesd.core.arrays import Matrix
+from bayesd.errors import BadInput, quote
 
 Json = dict[str, Any]
 
-_TYPES = ("number", "boolean", "category", "timestamp", "text")
-_REGRESSIONS = ("linear", "logistic", "softmax", "poisson")
-_CONJUGATE = ("beta_binomial", "dirichlet_multinomial", "gamma_poisson", "normal_inverse_gamma")
 _CODE_WORDS = {
-    "hour",
-    "hr",
-    "weekday",
-    "dow",
-    "month",
-    "mnth",
-    "season",
-    "zip",
-    "code",
-    "id",
-    "zone",
-    "type",
+    *("hour", "hr", "weekday", "dow", "month", "mnth", "season"),
+    *("zip", "code", "id", "zone", "type"),
 }
-_MOST_CLASSES = 50
 _MOST_CODES = 200
-_NEGATIVE = re.compile(r"(no|not|non|un|neg|fail|false|bad|lost|absent)|[-nf]$")
-
-
-@dataclass(frozen=True)
-class Wishes:
-    """As the flags gave them."""
-
-    target: str | None = None
-    kind: str | None = None
-    inputs: list[str] = field(default_factory=list)
-    ignore: list[str] = field(default_factory=list)
-    types: list[str] = field(default_factory=list)
 
 
 def propose(source: Source, wishes: Wishes) -> tuple[Json, list[str]]:
-    if wishes.kind not in (None, *(kinds := (*_REGRESSIONS, "gp", *_CONJUGATE))):
-        raise Misuse(f"--kind cannot be {quote(wishes.kind)}. {suggest(wishes.kind or '', kinds)}")
+    check_kind(wishes.kind)
     columns = _named_once(columns_of(source))
-    types = _wished_types(wishes.types, columns)
-    columns = {
-        name: replace(each, type=types.get(name, each.type)) for name, each in columns.items()
-    }
-    target = columns[_find(wishes.target, columns, "--target") if wishes.target else [*columns][-1]]
-    notes = (
-        []
-        if wishes.target
-        else [f"Predicting {target.name}, the last column. --target names another."]
-    )
+    types = wished_types(wishes.types, columns)
+    columns |= {name: replace(columns[name], type=type) for name, type in types.items()}
+    notes = []
+    if wishes.target:
+        target = columns[find_column(wishes.target, columns, "--target")]
+    else:
+        *_, target = columns.values()
+        notes.append(f"Predicting {target.name}, the last column. --target names another.")
 
-    chosen, ignored = (
-        _find_all(wishes.inputs, columns, "--inputs"),
-        _find_all(wishes.ignore, columns, "--ignore"),
-    )
+    chosen = find_columns(wishes.inputs, columns, "--inputs")
+    ignored = find_columns(wishes.ignore, columns, "--ignore")
     if target.name in chosen:
         raise Misuse(f"{quote(target.name)} is the target, so it cannot be among --inputs.")
     offered = [columns[name] for name in chosen or columns if name not in (target.name, *ignored)]
     settle([target, *offered])
-    inputs = _screened(target, offered, {*chosen, *types}, notes)
+    wanted = {*chosen, *types}
+    inputs = _screened(target, offered, wanted, notes)
 
-    family = _family(target, wishes.kind)
-    spec = {"kind": wishes.kind or family, **_outcome(target, family, wishes.kind, notes)}
-    if wishes.kind in _CONJUGATE:
-        return spec | {
-            "inputs": {each.name: _input(replace(each, type="category")) for each in inputs}
-        }, notes
+    family = family_of(target, wishes.kind)
+    spec = {"kind": wishes.kind or family, **target_fields(target, family, wishes.kind, notes)}
+    if wishes.kind in CONJUGATE:
+        groups = {each.name: _input(replace(each, type="category")) for each in inputs}
+        return spec | {"inputs": groups}, notes
 
     is_log = isinstance(spec["target"], dict)
-    response = None if wishes.kind == "gp" else _response(target, family, is_log=is_log)
-    return spec | _terms(inputs, response, {*types}, {*chosen, *types}, notes), notes
+    response = None if wishes.kind == "gp" else response_of(target, family, is_log=is_log)
+    return spec | _terms(inputs, response, {*types}, wanted, notes), notes
 
 
 def _terms(
@@ -96,7 +73,10 @@ def _terms(
     wanted: set[str],
     notes: list[str],
 ) -> Json:
-    """`inputs` and `basis`. A Gaussian process finds its own shapes, so gives no `response`."""
+    """`inputs` and `basis`. A Gaussian process finds its own shapes, so gives no `response`.
+
+    The flags gave the type of each column in `typed`, and named each in `wanted`, so it stays.
+    """
     codes = {each.name for each in inputs if _is_named_as_code(each)}
     cycles: dict[str, list[str]] = {}
     for time in [each for each in inputs if each.type == "timestamp"]:
@@ -142,27 +122,6 @@ def _named_once(columns: list[Column]) -> dict[str, Column]:
     return named
 
 
-def _find(name: str, columns: dict[str, Column], flag: str) -> str:
-    alike = [each for each in columns if fold(each) == fold(name)]
-    if name not in columns and len(alike) != 1:
-        raise Misuse(f"{flag}: the table has no column {quote(name)}. {suggest(name, [*columns])}")
-    return name if name in columns else alike[0]
-
-
-def _find_all(given: list[str], columns: dict[str, Column], flag: str) -> list[str]:
-    names = [name for each in given for name in ([each] if each in columns else each.split(","))]
-    return [*dict.fromkeys(_find(name, columns, flag) for name in names)]
-
-
-def _wished_types(given: list[str], columns: dict[str, Column]) -> dict[str, str]:
-    types = {}
-    for name, _, type in (each.rpartition("=") for each in given):
-        if not name or type not in _TYPES:
-            raise Misuse(f"--type takes COLUMN=TYPE, where the type is one of {listing(_TYPES)}.")
-        types[_find(name, columns, "--type")] = type
-    return types
-
-
 def _screened(
     target: Column, offered: list[Column], wanted: set[str], notes: list[str]
 ) -> list[Column]:
@@ -182,82 +141,6 @@ def _screened(
     if reasons:
         notes.append("To keep such a column, name it in --inputs or --type.")
     return [each for each in inputs if each.name not in reasons]
-
-
-def _family(target: Column, kind: str | None) -> str:
-    """The regression kind that suits the target."""
-    distinct = target.distinct
-    if not len(distinct) or target.type in ("timestamp", "text"):
-        found = f"of type {target.type}" if len(distinct) else "empty"
-        raise BadInput(f"The target {quote(target.name)} is {found}. Name another with --target.")
-    if kind in _REGRESSIONS:
-        return kind
-    if target.type == "category":
-        is_varied = len(distinct) > min(_MOST_CLASSES, max(10, len(target.given) / 2))
-        if kind is None and (is_varied or adorned_number(target)):
-            raise BadInput(
-                f"The target {quote(target.name)} is text with {len(distinct):,} or more values, "
-                f"such as {listing(target.levels[:3])}. Name another with --target, write it as "
-                "plain numbers, or pass --kind softmax."
-            )
-        return "logistic" if len(distinct) == 2 else "softmax"
-    if target.type == "boolean" or {*distinct} in ({0}, {1}, {0, 1}, {-1, 1}):
-        return "logistic"
-    # Whole numbers that keep away from zero are more often rounded quantities than counts.
-    is_count = target.is_whole and 0 <= distinct[0] <= 1 and _skew(target.given) > 0
-    return "poisson" if is_count else "linear"
-
-
-def _outcome(target: Column, family: str, kind: str | None, notes: list[str]) -> Json:
-    outcome: Json = {"target": target.name}
-    if target.has_gaps:
-        notes.append(f"Some rows have no {target.name}, so observe will need --on-error skip.")
-    if kind in _CONJUGATE:
-        return outcome
-    if kind == "gp" and family != "linear":
-        outcome["likelihood"] = family
-    is_plain_binary = target.type == "boolean" or (
-        target.type == "number" and {*target.distinct} <= {-1, 0, 1}
-    )
-    if family == "logistic" and not is_plain_binary:
-        outcome["classes"] = _two_classes(target)
-    elif family == "poisson" and kind is None:
-        notes.append(f"Taking {target.name} as counts. If it is not, pass --kind linear.")
-    elif family == "linear" and kind is None and _is_lognormal(target.given):
-        outcome["target"] = {"name": target.name, "transform": "log"}
-        notes.append(
-            f"{target.name} is positive and skewed, so its logarithm is modelled. "
-            "--kind linear keeps it plain."
-        )
-    return outcome
-
-
-def _two_classes(target: Column) -> list[str]:
-    """The positive one comes second: the rarer, unless the other's name denies something."""
-    if len(target.levels) != 2:
-        raise BadInput(
-            f"logistic needs two classes, and {quote(target.name)} has "
-            f"{listing(target.levels, 5)}. Leave --kind out."
-        )
-    counts = {level: target.cells.count(level) for level in target.levels}
-    return sorted(
-        counts, key=lambda level: (not _NEGATIVE.match(fold(level)), -counts[level], level)
-    )
-
-
-def _skew(y: Vector) -> float:
-    return float(np.mean(((y - y.mean()) / (y.std() or 1)) ** 3))
-
-
-def _is_lognormal(y: Vector) -> bool:
-    return len(y) >= 30 and y.min() > 0 and _skew(y) > max(1, 2 * abs(_skew(np.log(y))))
-
-
-def _response(target: Column, family: str, *, is_log: bool) -> Matrix:
-    y = target.values[:, None]
-    if family in ("logistic", "softmax"):
-        return np.where(np.isnan(y), np.nan, y == target.distinct[:_MOST_CLASSES])
-    return np.log(y) if is_log else np.log1p(np.abs(y)) if family == "poisson" else y
 
 
 def _is_named_as_code(column: Column) -> bool:

@@ -1,0 +1,89 @@
+"""The arguments and flags of the commands that call a server."""
+
+from enum import StrEnum
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any
+
+import typer
+
+if TYPE_CHECKING:
+    from bayesd.cli.sources import Reading
+
+PIPE = Path("-")
+"""The standard input, or the standard output."""
+
+
+class DecimalMark(StrEnum):
+    point = "point"
+    comma = "comma"
+
+
+class Order(StrEnum):
+    dmy = "dmy"
+    mdy = "mdy"
+
+
+class OnBadRow(StrEnum):
+    fail = "fail"
+    skip = "skip"
+
+
+class Method(StrEnum):
+    laplace = "laplace"
+    map = "map"
+    mcmc = "mcmc"
+
+
+def option_in(panel: str, help: str, *flags: str, metavar: str | None = None) -> Any:
+    """An option that --help lists under the heading `panel`."""
+    return typer.Option(*flags, help=help, rich_help_panel=panel, metavar=metavar)
+
+
+_SERVER, _FILE = "Server", "Reading the table"
+TABLE_FORMATS = "CSV, .xlsx, JSON, NDJSON, Arrow or Parquet. - is a pipe."
+
+Name = Annotated[str, typer.Argument(help="The model's name.")]
+Table = Annotated[Path, typer.Argument(help=f"The table: {TABLE_FORMATS}", show_default=False)]
+AsJson = Annotated[bool, typer.Option("--json", help="Write JSON, for scripts.")]
+Url = Annotated[str | None, option_in(_SERVER, "By default BAYESD_URL, or http://127.0.0.1:8000.")]
+Key = Annotated[str | None, option_in(_SERVER, "By default BAYESD_KEY.")]
+Sheet = Annotated[str | None, option_in(_FILE, "Of a workbook. By default the first with a table.")]
+Delimiter = Annotated[str | None, option_in(_FILE, "Such as semicolon or tab.")]
+Decimal = Annotated[DecimalMark | None, option_in(_FILE, "Settles 1,234.")]
+DateOrder = Annotated[Order | None, option_in(_FILE, "Settles 03/04/2026.")]
+Encoding = Annotated[str | None, option_in(_FILE, "Such as windows-1250.")]
+Na = Annotated[
+    list[str] | None, option_in(_FILE, "What a missing value is written as. Repeatable.")
+]
+
+
+def reading_of(
+    sheet: str | None,
+    delimiter: str | None,
+    decimal: DecimalMark | None,
+    date_order: Order | None,
+    encoding: str | None,
+    na: list[str] | None,
+) -> "Reading":
+    from bayesd.cli.failures import Misuse
+    from bayesd.cli.sources import Reading
+    from bayesd.tables.headers import delimiter_named
+    from bayesd.tables.unpacking import encoding_named
+
+    try:
+        delimiter = None if delimiter is None else delimiter_named(delimiter)
+    except ValueError as error:
+        raise Misuse(f"--delimiter: {error}") from None
+    try:
+        encoding = encoding and encoding_named(encoding)
+    except ValueError as error:
+        raise Misuse(f"--encoding: {error}") from None
+    told = {
+        "delimiter": delimiter,
+        "decimal": decimal and decimal.value,
+        "date_order": date_order and date_order.value,
+        "encoding": encoding,
+        "na": na,
+    }
+    spelling: Any = {option: value for option, value in told.items() if value}
+    return Reading(spelling, sheet)

@@ -1,0 +1,96 @@
+"""What the target's values say of the kind of model, and of the scale to model them on."""
+
+import re
+from typing import Any
+
+import numpy as np
+
+from bayesd.cli.proposing.columns import Column
+from bayesd.cli.proposing.screening import adorned_number
+from bayesd.cli.proposing.wishes import CONJUGATE, REGRESSIONS
+from bayesd.core.arrays import Matrix, Vector
+from bayesd.errors import BadInput, listing, quote
+from bayesd.tables.cells import fold
+
+_MOST_CLASSES = 50
+_NEGATIVE = re.compile(r"(no|not|non|un|neg|fail|false|bad|lost|absent)|[-nf]$")
+
+
+def family_of(target: Column, kind: str | None) -> str:
+    """The regression kind that suits the target."""
+    distinct = target.distinct
+    if not len(distinct) or target.type in ("timestamp", "text"):
+        found = f"of type {target.type}" if len(distinct) else "empty"
+        raise BadInput(f"The target {quote(target.name)} is {found}. Name another with --target.")
+    if kind in REGRESSIONS:
+        return kind
+    if target.type == "category":
+        is_varied = len(distinct) > min(_MOST_CLASSES, max(10, len(target.given) / 2))
+        if kind is None and (is_varied or adorned_number(target)):
+            raise BadInput(
+                f"The target {quote(target.name)} is text with {len(distinct):,} or more values, "
+                f"such as {listing(target.levels[:3])}. Name another with --target, write it as "
+                "plain numbers, or pass --kind softmax."
+            )
+        return "logistic" if len(distinct) == 2 else "softmax"
+    if target.type == "boolean" or {*distinct} in ({0}, {1}, {0, 1}, {-1, 1}):
+        return "logistic"
+    # Whole numbers that keep away from zero are more often rounded quantities than counts.
+    is_count = target.is_whole and 0 <= distinct[0] <= 1 and _skew(target.given) > 0
+    return "poisson" if is_count else "linear"
+
+
+def target_fields(
+    target: Column, family: str, kind: str | None, notes: list[str]
+) -> dict[str, Any]:
+    """The spec's `target`, and its `likelihood` or `classes` if it needs them."""
+    outcome: dict[str, Any] = {"target": target.name}
+    if target.has_gaps:
+        notes.append(f"Some rows have no {target.name}, so observe will need --on-error skip.")
+    if kind in CONJUGATE:
+        return outcome
+    if kind == "gp" and family != "linear":
+        outcome["likelihood"] = family
+    is_plain_binary = target.type == "boolean" or (
+        target.type == "number" and {*target.distinct} <= {-1, 0, 1}
+    )
+    if family == "logistic" and not is_plain_binary:
+        outcome["classes"] = _two_classes(target)
+    elif family == "poisson" and kind is None:
+        notes.append(f"Taking {target.name} as counts. If it is not, pass --kind linear.")
+    elif family == "linear" and kind is None and _is_lognormal(target.given):
+        outcome["target"] = {"name": target.name, "transform": "log"}
+        notes.append(
+            f"{target.name} is positive and skewed, so its logarithm is modelled. "
+            "--kind linear keeps it plain."
+        )
+    return outcome
+
+
+def _two_classes(target: Column) -> list[str]:
+    """The positive one comes second: the rarer, unless the other's name denies something."""
+    if len(target.levels) != 2:
+        raise BadInput(
+            f"logistic needs two classes, and {quote(target.name)} has "
+            f"{listing(target.levels, 5)}. Leave --kind out."
+        )
+    counts = {level: target.cells.count(level) for level in target.levels}
+    return sorted(
+        counts, key=lambda level: (not _NEGATIVE.match(fold(level)), -counts[level], level)
+    )
+
+
+def _skew(y: Vector) -> float:
+    return float(np.mean(((y - y.mean()) / (y.std() or 1)) ** 3))
+
+
+def _is_lognormal(y: Vector) -> bool:
+    return len(y) >= 30 and y.min() > 0 and _skew(y) > max(1, 2 * abs(_skew(np.log(y))))
+
+
+def response_of(target: Column, family: str, *, is_log: bool) -> Matrix:
+    """The target on the model's own scale, for least squares. Each class gets a column."""
+    y = target.values[:, None]
+    if family in ("logistic", "softmax"):
+        return np.where(np.isnan(y), np.nan, y == target.distinct[:_MOST_CLASSES])
+    return np.log(y) if is_log else np.log1p(np.abs(y)) if family == "poisson" else y

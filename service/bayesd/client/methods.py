@@ -1,0 +1,43 @@
+"""How one plan becomes a plain method of `Client`, and a coroutine of `AsyncClient`."""
+
+import functools
+import inspect
+from collections.abc import Callable, Coroutine
+from typing import TYPE_CHECKING, Any, Concatenate, Generic, ParamSpec, TypeVar, overload
+
+from bayesd.client.exchange import Plan
+
+if TYPE_CHECKING:
+    from bayesd.client.clients import AsyncClient, Client
+
+P = ParamSpec("P")
+T = TypeVar("T")
+
+
+class call(Generic[P, T]):
+    """Decorates a plan. The method hands it to its client's `_run`."""
+
+    def __init__(self, plan: Callable[Concatenate[Any, P], Plan[T]]) -> None:
+        self._plan = plan
+
+    @overload
+    def __get__(self, client: "Client", owner: type) -> Callable[P, T]: ...
+    @overload
+    def __get__(
+        self, client: "AsyncClient", owner: type
+    ) -> Callable[P, Coroutine[Any, Any, T]]: ...
+    @overload
+    def __get__(self, client: None, owner: type) -> Callable[..., Any]: ...
+    def __get__(self, client: Any, owner: type) -> Any:
+        return _method(self._plan, owner).__get__(client, owner)
+
+
+@functools.cache
+def _method(plan: Callable[..., Plan[Any]], owner: Any) -> Any:
+    def now(self: Any, /, *arguments: Any, **options: Any) -> Any:
+        return self._run(plan(self, *arguments, **options))
+
+    async def awaited(self: Any, /, *arguments: Any, **options: Any) -> Any:
+        return await now(self, *arguments, **options)
+
+    return functools.wraps(plan)(awaited if inspect.iscoroutinefunction(owner._run) else now)
