@@ -11,6 +11,7 @@ from hypothesis import strategies as st
 
 from bayesd import limits
 from bayesd.errors import BadInput, TooLarge
+from bayesd.tables.delimited import DelimitedReader
 from bayesd.tables.sniff import open_text_table
 from tests.support.models import linear
 from tests.support.tables import NDJSON, read
@@ -162,3 +163,15 @@ def test_the_limit_on_a_body_holds_for_what_it_inflates_to(monkeypatch):
 def test_a_later_date_settles_the_order_in_json_too():
     text = '{"x": "02/01/1970", "y": 1}\n{"x": "01\\/13\\/1970", "y": 1}\n'
     assert read(TIMES, text, NDJSON, step=9).rows == [(31 * 86_400, 1), (12 * 86_400, 1)]
+
+
+@pytest.mark.parametrize("rows", [2, 10_000])
+@pytest.mark.parametrize(
+    ("last", "codes"),
+    [("Total,,3,4", ["total_row"]), (",SUM:,3,4", ["total_row"]), ("cy,total,3,4", [])],
+)
+def test_totals_are_pointed_out_though_the_model_ignores_their_label(rows, last, codes):
+    reader = DelimitedReader(NUMBERS, ",")
+    text = "who,note,x,y\n" + "ann,,1,2\n" * rows + last
+    batch = reader.read(reader.split(text.encode(), last=True))
+    assert [code for code, _ in batch.table.notes] == codes

@@ -15,9 +15,9 @@ from typing import Any, BinaryIO, cast
 from bayesd.cli.terminal import remark
 from bayesd.client.files import MEDIA_TYPES, Spelling
 from bayesd.client.rows import encode, plain
-from bayesd.errors import BadInput, Fault
+from bayesd.errors import BadInput, Fault, quote
 from bayesd.tables.cells import fold
-from bayesd.tables.dialect import TOTALS, Dialect, Options
+from bayesd.tables.dialect import Dialect, Options, is_total
 from bayesd.tables.sniff import TextTable, open_text_table
 from bayesd.tables.unpacking import Unpacker
 
@@ -125,14 +125,17 @@ class TextSource(Source):
             if held:
                 yield held
             held = None
-            if next(filter(None, row), "").strip(" :").lower() in TOTALS:
+            if is_total(_label(row)):
                 labelled += 1
                 if labelled == 1:
                     held = row
                     continue
             yield row
         if held and not self._has_totals:
-            remark("Leaving out the last row, which holds totals.")
+            remark(
+                f"Leaving out the last row, since {quote(_label(held))} labels it as totals. If "
+                "it is an ordinary row, move it up."
+            )
         self._has_totals = bool(held)
 
     def whole(self, size: int | None = None) -> Body:
@@ -240,6 +243,10 @@ def batched(rows: Iterable[Any], size: int) -> Iterator[Sequence[Any]]:
 def unpacked(blocks: Iterable[bytes], reading: Reading) -> Iterator[bytes]:
     unpacker = Unpacker(encoding=reading.spelling.get("encoding"))
     return itertools.chain.from_iterable(map(unpacker.pieces, blocks))
+
+
+def _label(row: list[str]) -> str:
+    return next(filter(None, row), "")
 
 
 class _Reader(io.RawIOBase):

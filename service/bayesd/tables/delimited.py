@@ -5,9 +5,9 @@ from collections.abc import Iterator
 from dataclasses import replace
 from typing import TYPE_CHECKING
 
-from bayesd.errors import BadInput, Fault
+from bayesd.errors import BadInput, Fault, quote
 from bayesd.tables.columns import Table
-from bayesd.tables.dialect import Convention, Dialect, Options
+from bayesd.tables.dialect import Convention, Dialect, Options, is_total
 from bayesd.tables.headers import Header, HeaderSearch, Placing, cells_of, unparsed
 from bayesd.tables.records import LINE_BREAKS_HINT, Records
 from bayesd.tables.schema import Batch, Schema
@@ -98,6 +98,7 @@ class _Body:
     def __init__(self, header: Header, placing: Placing, options: Options, endless: bool) -> None:
         self.header, self._endless, self._encoding = header, endless, options.encoding
         self._schema, self._places, self._ignored = placing.schema, placing.places, placing.ignored
+        self._read_places = {at for at in self._places if at is not None}
         self._dialect = Dialect(options, header.delimiter)
         self._wanted = list(zip(self._schema.columns, self._places, strict=True))
         self._conventions = [
@@ -155,7 +156,20 @@ class _Body:
         table.ignored, table.dialect = self._ignored, self._dialect
         if self._encoding is None and not _is_utf8(records.text):
             table.notes = (_NOT_UTF8,)
+        if len(self.header.names) > len(self._read_places):
+            self._note_totals(records, table)
         return table
+
+    def _note_totals(self, records: Records, table: Table) -> None:
+        """Of the last row. A label in one of the model's own columns is judged as its cell."""
+        for row in self._rows(records[-1:], Table(1)):
+            label = next(filter(None, row), "")
+            if is_total(label) and row.index(label) not in self._read_places:
+                table.note(
+                    "total_row",
+                    f"The row labelled {quote(label)} was read like any other. If it sums the "
+                    "others, leave it out.",
+                )
 
     def _bulk(self) -> "bulk.Delimited":
         from bayesd.tables import bulk

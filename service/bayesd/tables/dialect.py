@@ -20,9 +20,8 @@ NO_LEVEL = frozenset({"NA", "N/A", "n/a", "#N/A", "<NA>", "NaN", "nan", "NULL", 
 """What programs write for a missing value. Any of them could also be a level."""
 NO_VALUE = NO_LEVEL | {"na", "n.a.", "Null", "None", "none", "NaT", "-", "--", "–", "—", "?", "."}
 """What stands for a missing number, boolean or time."""
-TOTALS = frozenset({"total", "totals", "grand total", "sum", "summe", "gesamt", "totaal", "totale"})
-"""What labels a row that sums the others."""
 
+_TOTALS = {"total", "totals", "grand total", "sum", "summe", "gesamt", "totaal", "totale"}
 _SPACERS = " '’\u00a0\u2009\u202f"
 _EXPONENT = r"(?:[eE][+-]?\d+)?"
 _NUMBERS = {
@@ -53,6 +52,11 @@ class Options:
 
 class Ambiguous(BadCell):
     """The fault is the whole table's, so skipping the row would not mend it."""
+
+
+def is_total(label: str) -> bool:
+    """Whether a row that starts with it is likely to sum the others."""
+    return label.strip(" :").lower() in _TOTALS
 
 
 def number_readings(cell: str) -> dict[str, str]:

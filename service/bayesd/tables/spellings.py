@@ -11,14 +11,13 @@ from bayesd.core.rows import Levels, Rows, Tally, positions, recode
 from bayesd.errors import listing, quote
 from bayesd.tables.cells import BadCell, LabelCells, TextCells, fold, usual_spelling
 from bayesd.tables.columns import Column
-from bayesd.tables.dialect import NO_LEVEL, TOTALS
+from bayesd.tables.dialect import NO_LEVEL, is_total
 from bayesd.tables.outcomes import ClassCells
 from bayesd.tables.schema import Batch, Schema
 
 Changes = dict[str, str | BadCell | None]
 
 _TARGET = -1
-_SUMS = TOTALS | {"subtotal"}
 _MENDS = {
     False: 'create the model with "exact": true on this input, or with its levels',
     True: "create the model with its classes",
@@ -104,7 +103,7 @@ class Speller:
                 if column.optional:
                     yield name, None
                     continue
-            if table.text and folded.rstrip(" :") in _SUMS:
+            if table.text and (is_total(folded) or folded.rstrip(" :") == "subtotal"):
                 detail = (
                     f"In {quote(column.name)}, {quote(name)} was read as a name like any other."
                 )
