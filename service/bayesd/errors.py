@@ -7,6 +7,8 @@ from dataclasses import dataclass
 
 from bayesd import limits
 
+MORE_FAULTS = " There are more faults: see errors."
+
 
 @dataclass(frozen=True)
 class Fault:
@@ -44,7 +46,7 @@ class BadInput(BayesdError):
 
     @classmethod
     def of(cls, *faults: Fault, advice: str = "") -> "BadInput":
-        more = " There are more faults: see errors." if len(faults) > 1 else ""
+        more = MORE_FAULTS if len(faults) > 1 else ""
         return cls(f"{faults[0]}{advice}{more}", faults[: limits.REPORTED_FAULTS])
 
 

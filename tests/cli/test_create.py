@@ -167,3 +167,9 @@ def test_a_dry_run_creates_nothing_and_prints_a_spec_that_creates_the_model(cli)
 )
 def test_a_refusal_names_the_mend(cli, content, flags, code, said):
     assert said in cli.run("create", "refused", cli.file(content), *flags, code=code).stderr
+
+
+def test_a_target_beside_a_spec_is_refused_but_names_a_column_of_one_record(cli):
+    spec, record = '{\n"kind": "linear"\n}', '{"kind": "van", "y": 2.5}'
+    assert "is a spec" in cli.run("create", "m", "-", "-t", "y", input=spec, code=2).stderr
+    assert cli.json("create", "m", "-", "-t", "y", "--dry-run", input=record)["target"] == "y"

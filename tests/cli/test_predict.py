@@ -61,3 +61,21 @@ def test_two_classes_give_a_label_and_a_probability_with_its_interval(cli):
     (row,) = cli.json("predict", model.name, input='[{"a": 2}]')
     assert (row["a"], row["y_label"]) == (2, "yes")
     assert row["y_p_lower"] < row["y_p"] == model.predict(2)["mean"] < row["y_p_upper"]
+
+
+@pytest.mark.parametrize("kind", ["logistic", "softmax"])
+def test_a_file_is_marked_as_utf8_when_only_its_predictions_need_it(cli, kind):
+    model = cli.server.create({"kind": kind, "inputs": ["a"], "classes": ["nein", "später"]})
+    model.observe([[-1], [1]], ["nein", "später"])
+    cli.run("predict", model.name, "-o", out := cli.directory / "out.csv", input="a\n1\n")
+    assert out.read_text(encoding="utf-8").startswith("\ufeffa,y_label")
+
+
+def test_json_keeps_the_cells_of_columns_that_share_a_name(cli, line):
+    (row,) = cli.json("predict", line.name, input="a,note,note,note_2\n1,p,q,r\n")
+    assert (row["note"], row["note_3"], row["note_2"]) == ("p", "q", "r")
+
+
+def test_a_refused_quantile_is_named_as_its_flag(cli, line):
+    said = cli.run("predict", line.name, "--quantile", 90, input="a\n1\n", code=3).stderr
+    assert said.startswith("bayesd: --quantile: ")

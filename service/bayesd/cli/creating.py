@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
-from bayesd.cli.failures import Misuse
+from bayesd.cli.failures import Misuse, flag_of
 from bayesd.cli.opening import opened, source_of
 from bayesd.cli.proposing import Wishes, propose
 from bayesd.cli.sources import Reading
@@ -31,7 +31,7 @@ def create(
     notes: list[str] = []
     with opened(path) as file:
         start = file.read(_LARGEST_SPEC)
-        spec = None if wishes.target else _as_spec(start, path)
+        spec = _as_spec(start, path, wishes.target)
         if is_proposed := spec is None:
             with source_of(file, reading, b"" if file.seekable() else start) as source:
                 spec, notes = propose(source, wishes)
@@ -60,23 +60,24 @@ def _flags(reading: Reading) -> Iterator[str]:
     told: dict[str, Any] = {"sheet": reading.sheet, **reading.spelling}
     for option, given in told.items():
         for value in [given] if isinstance(given, str) else given or ():
-            yield from (f"--{option.replace('_', '-')}", "tab" if value == "\t" else value)
+            yield from (flag_of(option), "tab" if value == "\t" else value)
 
 
-def _as_spec(data: bytes, path: Path) -> dict[str, Any] | None:
+def _as_spec(data: bytes, path: Path, target: str | None) -> dict[str, Any] | None:
     """None for a table. NDJSON starts like a spec, but has more after its first object."""
     if not data.lstrip(b"\xef\xbb\xbf\xff\xfe\0 \t\r\n").startswith(b"{"):
         return None
     try:
         spec: dict[str, Any] = json.loads(data)
     except json.JSONDecodeError as error:
-        if error.msg == "Extra data":
+        if error.msg == "Extra data" or target:
             return None
         detail = f"{path} is not valid JSON: {error.msg[0].lower()}{error.msg[1:]}."
         raise BadInput.of(Fault(detail, line=error.lineno)) from None
     except (ValueError, RecursionError):
         return None
-    return spec
+    is_one_row = target is not None and (target in spec or "kind" not in spec)
+    return None if is_one_row else spec
 
 
 def _laid_out(spec: dict[str, Any]) -> list[str]:

@@ -15,7 +15,7 @@ import typer
 
 from bayesd.cli.terminal import remark
 from bayesd.client import Refused, Unreachable
-from bayesd.errors import BayesdError, Conflict, Fault
+from bayesd.errors import MORE_FAULTS, BayesdError, Conflict, Fault
 
 
 class Exit(IntEnum):
@@ -42,11 +42,11 @@ _BY_STATUS = {
     409: Exit.CONFLICT,
 }
 _OPTIONS = "delimiter|decimal|date_order|encoding|na|on_error"
-_OPTION_AS_FIELD = re.compile(rf'^field "({_OPTIONS}|level|above|method)"')
+_OPTION_AS_FIELD = re.compile(rf'^field "({_OPTIONS}|level|above|method|quantiles)(?:\[\d+\])?"')
 # Quoted text is the user's own, and is passed over.
 _OPTION = re.compile(
-    rf'"(?:[^"\\]|\\.)*"|\b({_OPTIONS})='
-    r"|(?:(?<=as )|(?<=pass )|(?<=pass their ))(encoding|delimiter)\b"
+    rf'"(?:[^"\\]|\\.)*"|\b(?P<assigned>{_OPTIONS})='
+    r"|(?:(?<=as )|(?<=pass )|(?<=pass their ))(?P<named>encoding|delimiter)\b"
 )
 _MOST_FAULTS = 10
 
@@ -74,12 +74,17 @@ def reported(as_json: bool) -> Iterator[None]:
 def with_flags(message: str) -> str:
     """The server names query options, which are flags here."""
 
-    def flag(found: re.Match[str]) -> str:
-        name = found[1] or found[2]
-        return f"--{name.replace('_', '-')}{' ' * bool(found[1])}" if name else found[0]
+    def respelled(found: re.Match[str]) -> str:
+        if found["assigned"]:
+            return f"{flag_of(found['assigned'])} "
+        return flag_of(found["named"]) if found["named"] else found[0]
 
-    message = _OPTION_AS_FIELD.sub(lambda found: f"--{found[1].replace('_', '-')}", message)
-    return _OPTION.sub(flag, message)
+    message = _OPTION_AS_FIELD.sub(lambda found: flag_of(found[1]), message)
+    return _OPTION.sub(respelled, message)
+
+
+def flag_of(option: str) -> str:
+    return "--quantile" if option == "quantiles" else f"--{option.replace('_', '-')}"
 
 
 def list_faults(faults: list[Fault], total: int) -> None:
@@ -105,6 +110,6 @@ def _end(error: BayesdError, code: Exit, as_json: bool) -> NoReturn:
         standing = {} if error.accepted is None else {"accepted": error.accepted}
         print(json.dumps(problem | standing), file=sys.stderr)
     else:
-        remark(f"bayesd: {detail.replace(' There are more faults: see errors.', '')}", "red")
+        remark(f"bayesd: {detail.replace(MORE_FAULTS, '')}", "red")
         list_faults([*error.faults[1:]], len(error.faults) - 1)
     raise typer.Exit(code)

@@ -64,9 +64,9 @@ def write_delimited(
         line.truncate()
 
 
-def write_json(file: BinaryIO, rows: Iterator[Sequence[Any]], *, as_lines: bool) -> None:
-    """The first row is the header."""
-    header = next(rows)
+def write_json(
+    file: BinaryIO, header: Sequence[str], rows: Iterable[Sequence[Any]], *, as_lines: bool
+) -> None:
     records = (json.dumps(dict(zip(header, row, strict=True))).encode() for row in rows)
     for number, record in enumerate(records):
         file.write(record + b"\n" if as_lines else (b",\n" if number else b"[\n") + record)

@@ -4,7 +4,7 @@ import codecs
 import itertools
 import sys
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -47,17 +47,19 @@ def predict(
     with opened(path) as file, source_of(file, reading) as source:
         table = _Predicted(client, name, source, target_of(spec), asking)
         rows = table.rows()
+        header = next(rows)
         if output == PIPE and sys.stdout.isatty() and not as_json:
-            _show(rows, len(source.header))
-        else:
+            _show(header, rows, len(source.header))
+        elif as_json or suffix in (".json", ".ndjson", ".jsonl"):
             with written(output) as out:
-                if as_json or suffix in (".json", ".ndjson", ".jsonl"):
-                    write_json(out, rows, as_lines=suffix in (".ndjson", ".jsonl"))
-                else:
-                    delimiter = "\t" if suffix == ".tsv" else source.delimiter
-                    if suffix and not _is_ascii(source):
-                        out.write(codecs.BOM_UTF8)  # Without it, Excel takes another encoding.
-                    write_delimited(out, rows, delimiter, decimal_comma=_has_commas(source))
+                write_json(out, _distinct(header), rows, as_lines=suffix in (".ndjson", ".jsonl"))
+        else:
+            delimiter = "\t" if suffix == ".tsv" else source.delimiter
+            with written(output) as out:
+                if suffix and not _is_ascii([header, spec.get("classes")], source.rows()):
+                    out.write(codecs.BOM_UTF8)  # Without it, Excel takes another encoding.
+                lines = itertools.chain([header], rows)
+                write_delimited(out, lines, delimiter, decimal_comma=_has_commas(source))
     for (code, detail), count in table.warnings.most_common(5):
         remark(f"{counted(count)}, {code}: {detail}", "yellow")
     if output != PIPE:
@@ -143,6 +145,14 @@ def _unused(names: list[str], header: list[str]) -> list[str]:
     return next(each for each in tried if {*each}.isdisjoint(header))
 
 
+def _distinct(header: list[str]) -> list[str]:
+    """A JSON object cannot hold a name twice, so a repeat is numbered."""
+    names: list[str] = []
+    for name in header:
+        names += _unused([name], header + names) if name in names else [name]
+    return names
+
+
 def _has_commas(source: Source) -> bool:
     """Whether the spreadsheet that saved it expects decimal commas."""
     if not isinstance(source, TextSource):
@@ -151,13 +161,13 @@ def _has_commas(source: Source) -> bool:
     return source.settled("number").get("decimal", usual) == "comma"
 
 
-def _is_ascii(source: Source) -> bool:
-    return "".join(source.header).isascii() and all(repr(row).isascii() for row in source.rows())
+def _is_ascii(*tables: Iterable[Any]) -> bool:
+    return all(repr(row).isascii() for rows in tables for row in rows)
 
 
-def _show(rows: Iterator[list[Any]], inputs: int) -> None:
+def _show(header: list[str], rows: Iterator[list[Any]], inputs: int) -> None:
     """The first rows, with the predictions and as many of the other columns as fit."""
-    header, *body = itertools.islice(rows, _SHOWN_ROWS + 2)
+    body = list(itertools.islice(rows, _SHOWN_ROWS + 1))
     body, is_cut = body[:_SHOWN_ROWS], len(body) > _SHOWN_ROWS
     body = [[*map(text_of, row[:inputs]), *row[inputs:]] for row in body]
     widths = [
