@@ -26,6 +26,7 @@ from bayesd.client import Client, Refused, Unreachable
 from bayesd.client.answers import Description, Observed
 from bayesd.client.calls import OnError
 from bayesd.errors import BadInput, BayesdError, Conflict, quote
+from bayesd.tables.unpacking import GZIP
 
 _QUIET_SECONDS = 2.0
 _QUIET_SECONDS_IN_QUOTES = 120.0
@@ -101,10 +102,8 @@ def _from_pipe(
         except Refused as error:
             if padded.is_set() and error.faults:
                 # The server has counted the blank lines too.
-                first, error.faults = (
-                    error.faults[0],
-                    tuple(replace(each, line=None) for each in error.faults),
-                )
+                first = error.faults[0]
+                error.faults = tuple(replace(each, line=None) for each in error.faults)
                 error.detail = error.detail.replace(str(first), str(error.faults[0]))
             if is_spent_key(error):
                 raise Conflict(
@@ -129,7 +128,7 @@ def _some(pipe: BinaryIO) -> bytes:
 
 def _kept_open(block: bytes, pipe: BinaryIO, padded: threading.Event) -> Iterator[bytes]:
     """With blank lines in the silences, or the server would hang up, and a refusal go unseen."""
-    is_plain_text = not block.startswith((b"\x1f\x8b", b"\xff", b"\xfe")) and b"\0" not in block
+    is_plain_text = not block.startswith((GZIP, b"\xff", b"\xfe")) and b"\0" not in block
     quotes = 0
     while block:
         yield block

@@ -7,6 +7,7 @@ import sys
 import tempfile
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
+from dataclasses import replace
 from pathlib import Path
 from typing import BinaryIO
 
@@ -15,10 +16,10 @@ from bayesd.cli.options import PIPE
 from bayesd.cli.sources import BLOCK_BYTES, Reading, RecordSource, Source, TextSource, unpacked
 from bayesd.cli.terminal import remark
 from bayesd.client.files import MEDIA_TYPES, Spelling
+from bayesd.tables.unpacking import ARROW_STREAM, PARQUET, WORKBOOKS
 
-_WORKBOOKS = (b"PK\x03\x04", b"\xd0\xcf\x11\xe0")
-_PARQUET, _ARROW_FILE, _ARROW_STREAM = b"PAR1\x15", b"ARROW1\0", b"\xff\xff\xff\xff"
-_JSON = re.compile(rb'\s*(?:(\{\s*["}])|\[\s*[{\]])')
+_ARROW_FILE = b"ARROW1\0"
+_JSON = re.compile(rb'\s*(?:(?P<object>\{\s*["}])|\[\s*[{\]])')
 
 
 @contextmanager
@@ -43,7 +44,7 @@ def source_of(file: BinaryIO, reading: Reading, taken: bytes = b"") -> Iterator[
             shutil.copyfileobj(pipe, file)
         file.seek(0)
         start = file.read(BLOCK_BYTES)
-        if start.startswith(_WORKBOOKS):
+        if start.startswith(WORKBOOKS):
             yield _sheet(file, reading)
         elif (content_type := content_type_of(start, reading)) == MEDIA_TYPES[".csv"]:
             yield TextSource(file, reading)
@@ -52,15 +53,20 @@ def source_of(file: BinaryIO, reading: Reading, taken: bytes = b"") -> Iterator[
 
 
 def content_type_of(start: bytes, reading: Reading) -> str | None:
-    """By a file's first bytes, since names lie and pipes have none. None: the server reads none."""
-    if start.startswith((*_WORKBOOKS, _ARROW_FILE)):
+    """By a file's first bytes, since names lie and pipes have none.
+
+    None for a workbook or an Arrow file, whose rows are read here and sent in another format.
+    """
+    if start.startswith((*WORKBOOKS, _ARROW_FILE)):
         return None
     if reading.sheet is not None:
         raise Misuse("This file is not a workbook, so it has no sheets. Leave --sheet out.")
-    if start.startswith((_PARQUET, _ARROW_STREAM)):
-        return MEDIA_TYPES[".parquet" if start.startswith(_PARQUET) else ".arrow"]
+    if start.startswith((PARQUET, ARROW_STREAM)):
+        return MEDIA_TYPES[".parquet" if start.startswith(PARQUET) else ".arrow"]
     found = _JSON.match(next(unpacked([start], reading), b""))
-    return MEDIA_TYPES[".csv" if not found else ".ndjson" if found[1] else ".json"]
+    if not found:
+        return MEDIA_TYPES[".csv"]
+    return MEDIA_TYPES[".ndjson" if found["object"] else ".json"]
 
 
 def _sheet(file: BinaryIO, reading: Reading) -> Source:
@@ -72,4 +78,4 @@ def _sheet(file: BinaryIO, reading: Reading) -> Source:
     if choice:
         remark(choice)
     spelling = reading.spelling | Spelling(delimiter=",", encoding="utf-8")
-    return TextSource(io.BytesIO(text), Reading(spelling, None, reading.types, reading.keep_empty))
+    return TextSource(io.BytesIO(text), replace(reading, spelling=spelling, sheet=None))

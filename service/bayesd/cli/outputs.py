@@ -45,13 +45,18 @@ def text_of(cell: Any) -> str:
     return "" if cell is None else json.dumps(cell, ensure_ascii=False)
 
 
+def number_text(number: float, *, decimal_comma: bool) -> str:
+    """With all its digits. A whole number has no decimal mark."""
+    text = repr(number).removesuffix(".0")
+    return text.replace(".", ",") if decimal_comma else text
+
+
 def write_delimited(
     file: BinaryIO, rows: Iterable[Sequence[Any]], delimiter: str, *, decimal_comma: bool
 ) -> None:
     def shown(cell: Any) -> str:
         if isinstance(cell, float):
-            number = repr(cell).removesuffix(".0")
-            return number.replace(".", ",") if decimal_comma else number
+            return number_text(cell, decimal_comma=decimal_comma)
         return defuse(text_of(cell))
 
     line = io.StringIO()

@@ -51,6 +51,7 @@ class Source(ABC):
     delimiter = ","
 
     def __init__(self, file: BinaryIO, reading: Reading, content_type: str | None) -> None:
+        """Without a `content_type`, the file's own bytes are never sent."""
         self._file, self.reading, self._content_type = file, reading, content_type
         self.size = file.seek(0, io.SEEK_END)
         self._surveyed: dict[str, dict[str, str]] = {}
@@ -79,7 +80,10 @@ class Source(ABC):
         return Body(lambda: self._blocks(size), self._content_type, self.settled("timestamp"))
 
     def settled(self, *types: str) -> Spelling:
-        """With what columns of these types show in the first rows. Others may be ambiguous."""
+        """The flags, and the `decimal` or `date_order` that columns of these types show.
+
+        It is found in the file's first rows, so that a later part is read as the whole would be.
+        """
         found = {option: answer for type in types for option, answer in self._survey(type).items()}
         return cast(Spelling, {**self.reading.spelling, **found})
 
@@ -93,9 +97,7 @@ class Source(ABC):
                 places = [at for at, name in enumerate(self.header) if fold(name) in names]
                 rows = map(self.cells, itertools.islice(self.rows(), _SURVEYED_ROWS))
                 cells = (row[at] for row in rows for at in places if isinstance(row[at], str))
-                for cell in dict.fromkeys(cells):
-                    if not convention.is_settled:
-                        convention.see(cell.strip(), assume=False)
+                convention.see_all(cells)
             answer = convention.answer
             self._surveyed[type] = {convention.option: answer} if answer else {}
         return self._surveyed.get(type, {})

@@ -14,6 +14,7 @@ from python_calamine import (
 )
 
 from bayesd.cli.failures import Misuse
+from bayesd.cli.outputs import number_text
 from bayesd.errors import BadInput, listing, quote, suggest
 
 
@@ -61,9 +62,7 @@ def _text(cell: Any, decimal_comma: bool) -> str:
     if isinstance(cell, bool):
         return "true" if cell else "false"
     if isinstance(cell, float):
-        # A workbook keeps whole numbers as doubles too.
-        text = repr(cell).removesuffix(".0")
-        return text.replace(".", ",") if decimal_comma else text
+        return number_text(cell, decimal_comma=decimal_comma)
     if isinstance(cell, datetime):
         # A fraction of a day is not a whole number of microseconds.
         rounded = cell + timedelta(microseconds=500)

@@ -16,7 +16,7 @@ from bayesd.tables.columns import Coded, Column, RawColumn
 from bayesd.tables.dialect import Convention, Dialect
 from bayesd.tables.lines import quotes_are_plain
 from bayesd.tables.records import Records
-from bayesd.tables.unpacking import LEGACY
+from bayesd.tables.unpacking import LEGACY, is_utf8
 
 _BOM = "\ufeff".encode()
 _JSON_TYPES = {str: pa.string(), bool: pa.bool_(), int: pa.int64(), float: pa.float64()}
@@ -153,14 +153,14 @@ def _has_odd_numbers(array: Any) -> bool:
 
 
 def _as_utf8(text: bytes, encoding: str | None) -> bytes | None:
-    if text.isascii():
-        return None if b"\0" in text else text
+    """None for what pyarrow would read otherwise, and for a mix of encodings."""
     if text.startswith(_BOM) or b"\0" in text:
         return None
-    readable = text.decode(errors="ignore")
-    if len(readable.encode()) == len(text):
+    if is_utf8(text):
         return text
+    if encoding is not None or not text.decode(errors="ignore").isascii():
+        return None
     try:
-        return text.decode(LEGACY).encode() if encoding is None and readable.isascii() else None
+        return text.decode(LEGACY).encode()
     except UnicodeDecodeError:
         return None

@@ -11,6 +11,7 @@ from bayesd.tables.dialect import Convention, Dialect, Options, is_total
 from bayesd.tables.headers import Header, HeaderSearch, Placing, cells_of, unparsed
 from bayesd.tables.records import LINE_BREAKS_HINT, Records
 from bayesd.tables.schema import Batch, Schema
+from bayesd.tables.unpacking import is_utf8
 
 if TYPE_CHECKING:
     from bayesd.tables import bulk
@@ -154,7 +155,7 @@ class _Body:
     def _table(self, records: Records) -> Table:
         table = Table(len(records), records.first_row, records.lines, text=True)
         table.ignored, table.dialect = self._ignored, self._dialect
-        if self._encoding is None and not _is_utf8(records.text):
+        if self._encoding is None and not is_utf8(records.text):
             table.notes = (_NOT_UTF8,)
         if len(self.header.names) > len(self._read_places):
             self._note_totals(records, table)
@@ -218,10 +219,6 @@ class _Body:
             else:
                 table.refuse(position, _ragged(len(row), names))
                 yield [""] * names
-
-
-def _is_utf8(text: bytes) -> bool:
-    return text.isascii() or len(text.decode(errors="ignore").encode()) == len(text)
 
 
 def _ragged(found: int, expected: int) -> str:

@@ -1,7 +1,7 @@
 """How one table writes numbers, dates and missing values: as told, or as its own cells show."""
 
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from typing import Any, Literal
 
@@ -86,6 +86,7 @@ class Convention:
     witness: str | None = None
     """The cell that gave the answer, unless an option did."""
     is_assumed: bool = False
+    """Whether the answer is only `usual`, and a row of a stream has been read with it."""
     in_doubt: bool = False
     """Whether a cell that has been seen cannot be read until there is an answer."""
 
@@ -105,19 +106,29 @@ class Convention:
             elif assume and self.answer is None and not self.in_doubt:
                 self.answer, self.witness, self.is_assumed = self.usual, cell, True
 
+    def see_all(self, cells: Iterable[str]) -> None:
+        for cell in dict.fromkeys(cells):
+            if self.is_settled:
+                return
+            self.see(cell.strip(), assume=False)
+
     def plain(self, cell: str) -> str:
+        """The cell as a clean file would have it. Raises `BadCell`."""
         if not (found := self.readings(cell)):
             return cell
         if self.answer is not None and self.answer not in found:
             raise self._contradiction(cell, *found)
         if len({*found.values()}) == 1:
             return next(iter(found.values()))
-        if answer := self.answer if self.is_settled else self._is_usual(cell) and self.usual:
-            return found[answer]
+        if self.answer and self.is_settled:
+            return found[self.answer]
+        if self.usual and self._is_usual(cell):
+            return found[self.usual]
         mends = " or ".join(f"{self.option}={answer} for {found[answer]}" for answer in found)
         raise Ambiguous(f"{quote(cell)} can be read in two ways. Pass {mends}.")
 
     def _is_usual(self, cell: str) -> bool:
+        """As in 1.234 and 03.04.2026. A later point belongs to a time's seconds."""
         return self.usual is not None and "." in cell[:5]
 
     def _contradiction(self, cell: str, needed: str) -> BadCell:

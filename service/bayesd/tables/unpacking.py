@@ -10,7 +10,12 @@ UTF8 = "utf-8"
 LEGACY = "cp1252"
 """What a line that is not UTF-8 is taken to be, where no encoding is named."""
 
-_GZIP = b"\x1f\x8b"
+# How files of these kinds start.
+GZIP = b"\x1f\x8b"
+WORKBOOKS = (b"PK\x03\x04", b"\xd0\xcf\x11\xe0")
+ARROW_STREAM = b"\xff\xff\xff\xff"
+PARQUET = b"PAR1\x15"
+
 _PIECE_BYTES = 2**18
 # The longer marks start with the shorter.
 _MARKS = {
@@ -21,15 +26,14 @@ _MARKS = {
     codecs.BOM_UTF16_BE: "utf-16-be",
 }
 _NOT_FOR_FILES = {"idna", "punycode", "unicode-escape", "raw-unicode-escape", "undefined", "utf-7"}
-_WORKBOOK = "The body is a workbook or a zip archive. Save the table as CSV, and send that."
+_SAVE_AS_CSV = "The body is a workbook or a zip archive. Save the table as CSV, and send that."
 _COMPRESSED = "The body is compressed, and only gzip is read. Send it plain, or with gzip."
 _NOT_TEXT = {
-    b"PK\x03\x04": _WORKBOOK,
-    b"\xd0\xcf\x11\xe0": _WORKBOOK,
+    **dict.fromkeys(WORKBOOKS, _SAVE_AS_CSV),
     b"\x28\xb5\x2f\xfd": _COMPRESSED,
     b"\xfd7zX": _COMPRESSED,
-    b"\xff\xff\xff\xff": "The body is Arrow. Send it as application/vnd.apache.arrow.stream.",
-    b"PAR1\x15": "The body is Parquet. Send it as application/vnd.apache.parquet.",
+    ARROW_STREAM: "The body is Arrow. Send it as application/vnd.apache.arrow.stream.",
+    PARQUET: "The body is Parquet. Send it as application/vnd.apache.parquet.",
 }
 
 # What cannot be decoded becomes a byte that is not UTF-8, so the fault is found in its own row.
@@ -45,6 +49,10 @@ def encoding_named(name: str) -> str:
     except (LookupError, ValueError):
         pass
     raise ValueError(f"{quote(name)} is not an encoding. Name one like utf-8 or windows-1250.")
+
+
+def is_utf8(text: bytes) -> bool:
+    return text.isascii() or len(text.decode(errors="ignore").encode()) == len(text)
 
 
 class Unpacker:
@@ -81,9 +89,9 @@ class _Inflater:
         last = not chunk
         if self._is_gzip is None:
             chunk = self._start = self._start + chunk
-            if chunk == _GZIP[:1] and not last:
+            if chunk == GZIP[:1] and not last:
                 return
-            self._is_gzip, self._start = chunk.startswith(_GZIP), b""
+            self._is_gzip, self._start = chunk.startswith(GZIP), b""
         if not self._is_gzip:
             yield chunk
         elif not last:
@@ -129,7 +137,7 @@ class _Recoder:
             raise BadInput.of(Fault(detail, "encoding")) from None
 
     def _begin(self, start: bytes) -> bytes:
-        """Without its byte-order mark."""
+        """Settles the encoding by the first bytes, and gives them without a byte-order mark."""
         if self.encoding is None and start[:1] == b"{" and start[1:2] != b"\0":
             return start
         for magic, detail in _NOT_TEXT.items():

@@ -104,11 +104,9 @@ def columns_of(source: Source) -> list[Column]:
 def settle(columns: Sequence[Column]) -> None:
     """Lets the cells of these columns decide how numbers and dates are written."""
     for column in columns:
-        if convention := column.dialect.convention_of(_READERS.get(column.type, BooleanCells())):
-            for cell in dict.fromkeys(column.cells):
-                if convention.is_settled:
-                    break
-                convention.see(cell, assume=False)
+        reader = _READERS.get(column.type)
+        if reader and (convention := column.dialect.convention_of(reader)):
+            convention.see_all(column.cells)
 
 
 def _type_of(cells: list[str]) -> str:

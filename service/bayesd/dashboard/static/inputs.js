@@ -1,6 +1,7 @@
 // What the recent rows tell about each input: its range or its levels, and a typical value.
 
 import * as format from "./format.js";
+import { sum } from "./maths.js";
 import { isContinuous } from "./spec.js";
 
 const CYCLE_SECONDS = { day: 86_400, week: 604_800, year: 31_557_600 };
@@ -63,7 +64,7 @@ function ofLevels(input, values, former, outcomes) {
 /** Hours are all equally common, but at two in the morning a curve of demand would lie flat. */
 function mostOrdinary(levels, values, outcomes) {
   if (levels.length < 3 || !outcomes.length || !outcomes.every(Number.isFinite)) return levels[0];
-  const mean = (numbers) => numbers.reduce((a, b) => a + b, 0) / numbers.length;
+  const mean = (numbers) => sum(numbers) / numbers.length;
   const overall = mean(outcomes);
   const gap = (level) => Math.abs(mean(outcomes.filter((_, i) => values[i] === level)) - overall);
   const gaps = levels.map(gap);
