@@ -13,7 +13,7 @@ from bayesd.cli.terminal import remark
 
 @dataclass(frozen=True)
 class Mark:
-    """A file's first rows, whatever their encoding or quoting."""
+    """Tells a file's first `rows` from any others, whatever their encoding or quoting."""
 
     rows: int = 0
     digest: str = ""
@@ -32,7 +32,7 @@ class Attempt:
 class Entry:
     done: Mark = Mark()
     model_rows: int = 0
-    """The model's, just after. Fewer means that it was rolled back."""
+    """How many the model had once those were learned. Fewer now means a rollback."""
     attempt: Attempt | None = None
     round: str = ""
     """Tells the keys of `--again` from the earlier ones."""
@@ -48,7 +48,8 @@ class Ledger:
         self._can_write = True
 
     def key(self, entry: Entry) -> str:
-        """The same without the ledger, so that a lost one cannot make a row count twice."""
+        """The upload's retry key. If the ledger is lost, the first upload's key is used again, so
+        that no row counts twice."""
         return f"file-{self._name}-{entry.round}-{entry.done.rows}"
 
     def read(self) -> Entry:

@@ -26,9 +26,11 @@ class FileUpload:
         self._entry = entry = ledger.read()
         self._marks: list[Mark] = [Mark()]
         self.end: Mark | None = None
+        """None if a line cannot be parsed, so that the rows cannot be counted here."""
         self.passed_over = 0
+        attempted = entry.attempt.end.rows if entry.attempt else 0
         try:
-            self._marks = marks(source, [entry.done.rows, (entry.attempt or _NONE).end.rows])
+            self._marks = marks(source, [entry.done.rows, attempted])
             self.end = self._marks[-1]
         except BadInput:
             # The server can pass over a line that cannot be parsed, though it cannot be counted.
@@ -47,6 +49,7 @@ class FileUpload:
             self._entry = Entry(round=uuid.uuid4().hex[:8])
 
     def check(self) -> None:
+        """Refuses to go on where a row could count twice, or be missed."""
         entry = self._entry
         if entry.done not in self._marks:
             raise Conflict(
@@ -115,7 +118,10 @@ class FileUpload:
         return answer.moved(start)
 
     def _keep_rows_before(self, error: Refused) -> None:
-        """A spreadsheet that mends one row respells the others, and the key would not match."""
+        """Marks the rows before a bad one as done, so that the mended file goes on from there.
+
+        The server's key cannot do that: a spreadsheet that mends one row respells the others.
+        """
         if (
             self.end
             and error.accepted
@@ -128,8 +134,6 @@ class FileUpload:
             self._entry = self._ledger.write(Entry(reached, rows, attempt, self._entry.round))
 
 
-_NONE = Attempt(Mark(), 0, 0.0)
-
-
 def is_spent_key(error: Refused) -> bool:
+    """Whether the server has had other rows under this upload's key."""
     return any(fault.field == "Idempotency-Key" for fault in error.faults)

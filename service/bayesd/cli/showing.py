@@ -94,15 +94,13 @@ def _flat(document: Any, path: str = "") -> list[tuple[str, Any]]:
 
 
 def _show_scores(diagnostics: Diagnostics) -> None:
-    stretches = [diagnostics] + [diagnostics.recent] * (
-        diagnostics.recent.scored < diagnostics.scored
-    )
-    header = [
-        f"{word} {each.scored:,}" for word, each in zip(("all", "last"), stretches, strict=False)
-    ]
-    columns = list(map(_scores, stretches))
-    rows = [[name, *(each[name] for each in columns)] for name in columns[0]]
-    print_table(["rows predicted before learned", *header], (r for r in rows if r[1] is not None))
+    overall, recent = _scores(diagnostics), diagnostics.recent
+    columns = {f"all {diagnostics.scored:,}": overall}
+    if recent.scored < diagnostics.scored:
+        columns[f"last {recent.scored:,}"] = _scores(recent)
+    names = [name for name, score in overall.items() if score is not None]
+    rows = [[name, *(each[name] for each in columns.values())] for name in names]
+    print_table(["rows predicted before learned", *columns], rows)
 
 
 def _scores(scores: Scores) -> dict[str, float | None]:

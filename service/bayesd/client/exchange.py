@@ -37,7 +37,7 @@ class Request:
     key: str | None = None
     repeatable: bool = True
     """Whether it may be sent again when the server may have acted on it already."""
-    spent: bool = False
+    single_use: bool = False
     """Whether sending uses the body up, as with a pipe."""
 
 
@@ -88,7 +88,7 @@ def _cause(request: Request, url: str, outcome: Outcome) -> str:
 def _may_retry(request: Request, outcome: Outcome) -> bool:
     if isinstance(outcome, _NEVER_SENT):
         return True
-    if request.spent:
+    if request.single_use:
         return False
     if not isinstance(outcome, httpx.Response):
         return request.repeatable

@@ -39,7 +39,7 @@ def upload(
     path: str, file: File, content_type: str | None, query: Mapping[str, Any], key: str | None
 ) -> Request:
     content: bytes | Callable[[], Iterable[bytes]]
-    spent = False
+    single_use = False
     if isinstance(file, str | os.PathLike):
         suffix = Path(os.fspath(file).lower().removesuffix(".gz")).suffix
         content = functools.partial(_blocks, Path(file))
@@ -47,8 +47,10 @@ def upload(
     elif isinstance(file, bytes) or callable(file):
         content = file
     else:
-        content, spent = file.__iter__, True
-    return Request("POST", path, content, query, content_type or "text/csv", key, spent=spent)
+        content, single_use = file.__iter__, True
+    return Request(
+        "POST", path, content, query, content_type or "text/csv", key, single_use=single_use
+    )
 
 
 def _blocks(path: Path) -> Iterator[bytes]:

@@ -42,8 +42,11 @@ def readings(cell: str) -> dict[str, str]:
     month = (
         int(found["month"]) if found["month"].isdigit() else _MONTH_NUMBERS.get(found["month"], 0)
     )
-    swapped = (day, month) if "mark" in found.re.groupindex else (month, day)
-    dates = {"dmy": _date(year, month, day), "mdy": _date(year, *swapped)}
+    as_written = _date(year, month, day)
+    dates = {"dmy": as_written, "mdy": as_written}
+    # Only the forms with a `mark` start with two numbers, either of which may be the month.
+    if "mark" in found.re.groupindex:
+        dates["mdy"] = _date(year, month=day, day=month)
     return {order: iso + time for order, iso in dates.items() if iso}
 
 

@@ -43,7 +43,8 @@ class DelimitedReader:
             delimiter=self._options.delimiter,
             encoding=self._options.encoding,
             likeliest=likeliest,
-            # Spreadsheets pad with rows of empty cells. Only where that is a question is it a row.
+            # Spreadsheets pad with rows of empty cells. Such a row counts only if it is a valid
+            # question, since every input may be missing.
             keep_empty="y" not in schema.outcomes and all(each.optional for each in schema.inputs),
         )
         self._body: _Body | None = None
@@ -121,12 +122,14 @@ class _Body:
         self._see(records[:_FIRST_ROWS])
         if not (rest := records[_FIRST_ROWS:]) or not (unsettled := self._unsettled()):
             return
+        # Text with no point and no comma in a cell says nothing of the decimal mark.
         text, asked = rest.text, unsettled
         commas_in_cells = b'"' in text or (self.header.delimiter != "," and b"," in text)
         if not commas_in_cells and b"." not in text:
             asked = [(at, each) for at, each in unsettled if each is not self._dialect.decimal]
         if not asked:
             return
+        # In a large block, pyarrow picks the few rows that are worth a look. None is all of them.
         rows = None if rest.is_light else self._bulk().telling_rows(rest, asked)
         for start in range(0, len(rest if rows is None else rows), _FIRST_ROWS):
             part = slice(start, start + _FIRST_ROWS)
@@ -138,6 +141,7 @@ class _Body:
                 return
 
     def read(self, records: Records) -> Batch:
+        """In bulk if the block is large and clean. Otherwise row by row, which names each fault."""
         if not records.is_light and self._width <= len(self.header.names):
             table = self._table(records)
             if columns := self._bulk().columns(records, self._wanted, self._dialect):
@@ -186,7 +190,7 @@ class _Body:
                 return
             cells = [(row[at].strip(), each) for at, each in unsettled]
             # A row is read as a whole, so what any of its cells shows comes before what is assumed.
-            for assume in (False, True)[: 1 + self._endless]:
+            for assume in (False, True) if self._endless else (False,):
                 for cell, convention in cells:
                     if cell not in self._dialect.no_value and not convention.is_settled:
                         convention.see(cell, assume=assume)

@@ -3,7 +3,6 @@
 import csv
 import re
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from contextlib import suppress
 from dataclasses import dataclass
 
 from bayesd import limits
@@ -52,6 +51,7 @@ def cells_of(records: Iterable[bytes], delimiter: str, encoding: str | None) -> 
 
 
 def unparsed(error: Exception) -> str:
+    """The cause and the mend, for what `cells_of` raises."""
     if isinstance(error, UnicodeDecodeError):
         return "the text cannot be decoded. Save the file as UTF-8, or name its own as encoding."
     return "a quote is out of place. Put the whole cell in quotes, and double those inside it."
@@ -110,22 +110,31 @@ class HeaderSearch:
         return None, b""
 
     def _take(self, text: bytes, *, last: bool) -> Header | None:
-        for rank, (delimiter, splitter) in enumerate([*self._splitters.items()]):
-            with suppress(*([BadInput] if rank else [])):
-                if not (records := splitter.split(text, last=last)):
-                    continue
-                self._rows += not rank
-                (record,), (line,) = records.data, records.lines or ()
-                if self._rows == 1 and not rank and (hint := _EXCELS_HINT.fullmatch(record)):
-                    self._follow(delimiter if self._is_told else hint[1].decode())
+        """Tries one line at each delimiter. Only the likeliest counts rows, and reports faults."""
+        likeliest = next(iter(self._splitters))
+        for delimiter, splitter in [*self._splitters.items()]:
+            try:
+                records = splitter.split(text, last=last)
+            except BadInput:
+                if delimiter == likeliest:
+                    raise
+                continue
+            if not records:
+                continue
+            (record,), (line,) = records.data, records.lines or ()
+            if delimiter == likeliest:
+                self._rows += 1
+                if self._rows == 1 and (hint := _EXCELS_HINT.fullmatch(record)):
+                    self._keep_only(delimiter if self._is_told else hint[1].decode())
                     return None
-                header = self._header(record, delimiter, line)
-                if header.flaw is None and self._fits(header.names):
-                    return header
-                self.passed.append(header)
+            header = self._header(record, delimiter, line)
+            if header.flaw is None and self._fits(header.names):
+                return header
+            self.passed.append(header)
         return None
 
-    def _follow(self, delimiter: str) -> None:
+    def _keep_only(self, delimiter: str) -> None:
+        """Its splitter is shown the lines so far, so that it numbers the next ones rightly."""
         self._splitters = {delimiter: self._splitter(delimiter)}
         self._splitters[delimiter].split(bytes(self._top), last=False)
 
@@ -193,13 +202,13 @@ class Placing:
     @property
     def is_complete(self) -> bool:
         """Whether no column is absent that is needed. Names that hold none are no header."""
-        return self._is_sought and all(
+        return self._may_be_header and all(
             found or column.optional
             for column, found in zip(self.schema.columns, self.found, strict=True)
         )
 
     @property
-    def _is_sought(self) -> bool:
+    def _may_be_header(self) -> bool:
         return bool(self.matches) or not self.schema.inputs
 
     def check(self, line: int | None = None) -> None:
@@ -208,7 +217,7 @@ class Placing:
             if len(found) > 1:
                 detail = "the header has this column twice. Remove or rename one."
                 faults.append(Fault(detail, column.name, line=line))
-            elif not found and not (column.optional and self._is_sought):
+            elif not found and not (column.optional and self._may_be_header):
                 detail = f"the header has no such column. {self._mend(column.name, line)}"
                 faults.append(Fault(detail, column.name, line=line))
         if faults:

@@ -4,7 +4,7 @@ import csv
 import itertools
 from collections import Counter
 from collections.abc import Iterator, Sequence
-from typing import BinaryIO, Literal
+from typing import BinaryIO, Literal, NamedTuple
 
 from bayesd.errors import BadInput, Fault
 from bayesd.tables import dates
@@ -56,12 +56,13 @@ def open_text_table(
     chunks = itertools.chain(iter(lambda: file.read(_CHUNK_BYTES), b""), [b""])
     pieces = itertools.chain.from_iterable(map(unpacker.pieces, chunks))
     top, encoding = [next(pieces, b"")], unpacker.encoding
+    # No line fits, so all those near the top are gathered, cut at each delimiter.
     survey = HeaderSearch(lambda _: False, delimiter=delimiter, encoding=encoding)
     survey.feed(top[0], last=not top[0])
     while top[-1] and not survey.is_over:
         top.append(next(pieces, b""))
         survey.feed(top[-1], last=not top[-1])
-    chosen = _naming(survey.passed, columns) or _by_shape(survey.passed)
+    chosen = _by_names(survey.passed, columns) or _by_shape(survey.passed)
 
     text = b"".join(top)
     header, rest = HeaderSearch(
@@ -106,7 +107,7 @@ def _reads(cells: Cells, cell: str) -> bool:
     return True
 
 
-def _naming(records: list[Header], columns: Sequence[str]) -> Header | None:
+def _by_names(records: list[Header], columns: Sequence[str]) -> Header | None:
     wanted = set(map(fold, columns))
     return next((each for each in records if wanted and wanted <= {*map(fold, each.names)}), None)
 
@@ -124,7 +125,16 @@ def _by_shape(records: list[Header]) -> Header:
     return max(map(_top_of, tables), key=lambda found: found[0])[1]
 
 
-def _top_of(records: list[Header]) -> tuple[tuple[bool, int, int, int], Header]:
+class _Likeness(NamedTuple):
+    """To a table. The fields are compared in this order."""
+
+    has_names: bool
+    rows_of_usual_width: int
+    values: int
+    width: int
+
+
+def _top_of(records: list[Header]) -> tuple[_Likeness, Header]:
     """How much these look like a table, and its header if they are one."""
     widths = Counter(len(each.names) for each in records)
     width = max(widths, key=lambda width: (widths[width] * min(width, 3), width))
@@ -144,8 +154,10 @@ def _top_of(records: list[Header]) -> tuple[tuple[bool, int, int, int], Header]:
         if above is header and below.line > above.line + 1 + above.record.count(b"\n"):
             is_next = full[full.index(above) + 1] is below
             header = below if is_next and len(named) <= len(full) / 2 else header
-    values = sum(_is_value(cell) for each in full for cell in each.names) if width > 1 else 0
-    return (width > 1 and bool(named), widths[width] * (width > 1), values, width), header
+    if width == 1:
+        return _Likeness(False, 0, 0, width), header  # Any text is one column.
+    values = sum(_is_value(cell) for each in full for cell in each.names)
+    return _Likeness(bool(named), widths[width], values, width), header
 
 
 def _filled(record: Header) -> int:

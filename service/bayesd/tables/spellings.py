@@ -16,12 +16,10 @@ from bayesd.tables.outcomes import ClassCells
 from bayesd.tables.schema import Batch, Schema
 
 Changes = dict[str, str | BadCell | None]
+"""By name: its usual spelling, why it is refused, or None for a missing value."""
 
 _TARGET = -1
-_MENDS = {
-    False: 'create the model with "exact": true on this input, or with its levels',
-    True: "create the model with its classes",
-}
+"""Stands for the target where others give an input's position."""
 
 
 class Vocabulary:
@@ -49,13 +47,14 @@ class Vocabulary:
     def add_rows(self, rows: Rows) -> None:
         self.add(rows.inputs.levels, _names(rows, _TARGET))
 
-    def like(self, at: int, folded: str) -> tuple[str, ...]:
+    def spellings(self, at: int, folded: str) -> tuple[str, ...]:
         return self._known[at].get(folded, ())
 
     def _add(self, at: int, names: Iterable[str]) -> None:
         known = self._known[at]
         for name in names:
             if name not in (alike := known.get(folded := fold(name), ())):
+                # Where the two are equal, one string serves as the key and the spelling.
                 known[name if folded == name else folded] = (*alike, name)
 
 
@@ -63,11 +62,12 @@ class Speller:
     """For one request."""
 
     def __init__(self, proposed: dict[tuple[int, str], str] | None = None) -> None:
-        """One that learns shares what is `proposed`, and lets go once its rows are in or lost."""
+        """A request that learns passes its vocabulary's `proposed`. A question passes none."""
         self._own: dict[tuple[int, str], str] = {}
         self._proposed = self._own if proposed is None else proposed
 
     def let_go(self) -> None:
+        """Withdraws the names that it proposed, once their rows are learned or lost."""
         for key in [*self._own]:
             self._proposed.pop(key, None)
         self._own.clear()
@@ -89,14 +89,14 @@ class Speller:
     def _changes(
         self, vocabulary: Vocabulary, at: int, column: Column, batch: Batch
     ) -> Iterator[tuple[str, str | BadCell | None]]:
-        """What each name becomes that does not stay as it is. None is a missing value."""
+        """What each name becomes that does not stay as it is."""
         table = batch.table
         may_be_missing = (
             table.text and not batch.is_late and table.dialect and table.dialect.na is None
         )
         is_exact = isinstance(column.cells, LabelCells) and column.cells.exact
         for name in _names(batch.rows, at):
-            if name in (alike := vocabulary.like(at, folded := fold(name))):
+            if name in (alike := vocabulary.spellings(at, folded := fold(name))):
                 continue
             if may_be_missing and name in NO_LEVEL:
                 table.note("assumed_na", _about_missing(name, column))
@@ -111,14 +111,12 @@ class Speller:
             if is_exact:
                 continue
             if not alike:
-                key = at, folded
-                alike = (
-                    self._own.get(key)
-                    or self._own.setdefault(key, self._proposed.setdefault(key, name)),
-                )
+                if (key := (at, folded)) not in self._own:
+                    self._own[key] = self._proposed.setdefault(key, name)
+                alike = (self._own[key],)
             if alike != (name,):
                 try:
-                    yield name, usual_spelling(name, alike, _MENDS[at == _TARGET])
+                    yield name, usual_spelling(name, alike, _to_keep_apart(at))
                 except BadCell as error:
                     yield name, error
 
@@ -133,6 +131,12 @@ def _names(rows: Rows, at: int) -> Iterable[str]:
     return rows.inputs.levels.get(at, ())
 
 
+def _to_keep_apart(at: int) -> str:
+    if at == _TARGET:
+        return "create the model with its classes"
+    return 'create the model with "exact": true on this input, or with its levels'
+
+
 def _report(changes: Changes, codes: Vector, at: int, column: Column, batch: Batch) -> None:
     if respelled := [(old, new) for old, new in changes.items() if isinstance(new, str)]:
         (old, new), more = respelled[0], [old for old, _ in respelled[1:]]
@@ -141,7 +145,7 @@ def _report(changes: Changes, codes: Vector, at: int, column: Column, batch: Bat
             "respelled",
             f"In {quote(column.name)}, {quote(old)} was read as {quote(new)}, since they differ "
             f"only in case, spaces or Unicode form.{also} To keep such names apart, "
-            f"{_MENDS[at == _TARGET]}.",
+            f"{_to_keep_apart(at)}.",
         )
     rows = batch.rows
     names = (
