@@ -33,15 +33,14 @@ def main() -> None:
     arguments = parse_arguments(__doc__)
     monthly = sm.datasets.co2.load_pandas().data["co2"].resample("MS").mean().dropna()
     past, future = monthly[:"1991"], monthly["1992":]
-    with temporary_model(arguments.url, SPEC) as post:
-        post("observe", {"x": [[f"{month:%F}"] for month in past.index], "y": past.tolist()})
-        post("refit", {})
-        answer = post("predict", {"x": [[f"{month:%F}"] for month in future.index]})
+    with temporary_model(arguments.url, SPEC) as (client, name):
+        client.observe(name, past.index, past)
+        client.refit(name)
+        predictions = client.predict_many(name, future.index).predictions
 
-    predictions = answer["predictions"]
     pairs = list(zip(predictions, future, strict=True))
-    error = sum(abs(each["mean"] - y) for each, y in pairs) / len(pairs)
-    hits = sum(each["interval"]["lower"] <= y <= each["interval"]["upper"] for each, y in pairs)
+    error = sum(abs(each.mean - y) for each, y in pairs) / len(pairs)
+    hits = sum(each.interval.lower <= y <= each.interval.upper for each, y in pairs)
     print(f"Mean error {error:.2f} ppm; 95% intervals cover {hits} of {len(pairs)} months")
 
     figure = Figure(figsize=(10, 5), layout="constrained")

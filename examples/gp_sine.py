@@ -26,18 +26,17 @@ def main() -> None:
     x = random.random(25)
     y = np.sin(2 * np.pi * x) + random.normal(0, NOISE, len(x))
     grid = np.linspace(0, 1, 200)
-    asked = grid[:, None].tolist()
 
     figure = Figure(figsize=(10, 7), layout="constrained")
     panels = figure.subplots(2, 2, sharex=True, sharey=True)
-    with temporary_model(arguments.url, SPEC) as post:
+    with temporary_model(arguments.url, SPEC) as (client, name):
         sent = 0
         for count, axes in zip((1, 2, 4, 25), panels.flat, strict=True):
-            post("observe", {"x": x[sent:count, None].tolist(), "y": y[sent:count].tolist()})
+            client.observe(name, x[sent:count], y[sent:count])
             sent = count
-            predictions = post("predict", {"x": asked})["predictions"]
+            predictions = client.predict_many(name, grid).predictions
             band(axes, grid, predictions, "mean_interval", "95% band for the function")
-            draws = post("sample", {"x": asked, "n": 3, "seed": count})["draws"]
+            draws = client.sample(name, 3, grid, seed=count).draws
             lines = axes.plot(grid, np.transpose(draws), color="tab:orange", lw=0.6, alpha=0.7)
             lines[0].set_label("sampled functions")
             axes.plot(grid, np.sin(2 * np.pi * grid), "k--", lw=1, label="sin(2πx)")

@@ -3,14 +3,14 @@
 import argparse
 import sys
 import uuid
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any
 
-import httpx
 from matplotlib.axes import Axes
 
-Json = dict[str, Any]
+from bayesd.client import BayesdError, Client
+from bayesd.client.answers import Prediction
 
 
 def parse_arguments(description: str | None) -> argparse.Namespace:
@@ -23,27 +23,22 @@ def parse_arguments(description: str | None) -> argparse.Namespace:
 
 
 @contextmanager
-def temporary_model(url: str, spec: Json) -> Iterator[Callable[[str, Json], Json]]:
-    """Gives a function that posts to the model's routes. The model is deleted afterwards."""
-    path = f"/v1/models/example-{uuid.uuid4().hex}"
-    with httpx.Client(base_url=url, timeout=600, trust_env=False) as client:
-        try:
-            _checked(client.put(path, json=spec))
-        except httpx.ConnectError:
-            sys.exit(f"No server answers at {url}. Start one with: make serve")
-        try:
-            yield lambda route, body: _checked(client.post(f"{path}/{route}", json=body))
-        finally:
-            client.delete(path)
+def temporary_model(url: str, spec: dict[str, Any]) -> Iterator[tuple[Client, str]]:
+    """Gives a client and the model's name. The model is deleted afterwards."""
+    name = f"example-{uuid.uuid4().hex}"
+    try:
+        with Client(url, retries=0) as client:
+            client.create(name, spec)
+            try:
+                yield client, name
+            finally:
+                client.delete(name)
+    except BayesdError as error:
+        sys.exit(error.detail)
 
 
-def band(axes: Axes, x: Any, predictions: list[Json], interval: str, label: str) -> None:
-    lower, upper = ([each[interval][side] for each in predictions] for side in ("lower", "upper"))
+def band(axes: Axes, x: Any, predictions: list[Prediction], interval: str, label: str) -> None:
+    intervals = [getattr(each, interval) for each in predictions]
+    lower, upper = [each.lower for each in intervals], [each.upper for each in intervals]
     axes.fill_between(x, lower, upper, color="tab:blue", alpha=0.2, lw=0, label=label)
-    axes.plot(x, [each["mean"] for each in predictions], color="tab:blue", label="mean")
-
-
-def _checked(response: httpx.Response) -> Json:
-    if response.is_error:
-        sys.exit(response.json()["detail"])
-    return response.json()
+    axes.plot(x, [each.mean for each in predictions], color="tab:blue", label="mean")
