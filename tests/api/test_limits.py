@@ -14,7 +14,7 @@ import numpy as np
 import pytest
 
 from bayesd import limits
-from bayesd.core.linear_state import LinearState
+from bayesd.core.linear.state import LinearState
 from bayesd.registry import codec, portable
 from tests.support.server import OpenStream, Server, problem, wait_for
 

@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 from bayesd.core.glm.model import GlmModel
-from bayesd.core.linear_state import Posterior
+from bayesd.core.linear.state import Posterior
 from bayesd.registry import codec
 from tests.conformance.asking import generate, over
 from tests.conformance.kinds import CASES

@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 from numpy.testing import assert_allclose
 
+from bayesd.core.linear import tuning
 from tests.support.models import fit, inputs_of, linear, rows_of, take
 
 CUBIC = {"type": "polynomial", "input": "a", "degree": 3}
@@ -115,3 +116,31 @@ def test_a_category_gets_its_own_scale_beside_a_strong_number(slope, effect):
     best = (effect * sums / (counts + 1) - effects)[c]
     print(f"slope {slope}, effect {effect}: {np.mean(error**2):.3f}, best {np.mean(best**2):.3f}")
     assert np.mean(error**2) < np.mean(best**2) + 0.05
+
+
+def test_a_wide_model_is_tuned_as_an_svd_would_tune_it(monkeypatch):
+    random, names = np.random.default_rng(0), [f"x{n}" for n in range(70)]
+    x = random.normal(size=(70, 400))
+    columns = {**dict(zip(names, x, strict=True)), "y": x[:9].sum(axis=0) + random.normal(size=400)}
+    spec = linear(names)
+    rows, empty = rows_of(spec, columns), spec.build()
+    with monkeypatch.context() as patch:
+        patch.setattr(np.linalg, "svd", None)
+        quick = empty.learn(rows).summarise()
+    monkeypatch.setattr(tuning, "_WIDE", 1000)
+    assert_allclose(quick.mean, empty.learn(rows).summarise().mean, atol=1e-8)
+
+
+@pytest.mark.parametrize(("slope", "most_tunings"), [(0, 30), (1, 8)])
+def test_tuning_slows_only_once_the_rows_outweigh_the_prior(slope, most_tunings):
+    a, b, noise = np.random.default_rng(0).normal(size=(3, 1500))
+    spec = linear("ab")
+    rows = rows_of(spec, {"a": a, "b": b, "y": slope * (a - b) + noise})
+    model, tunings, gaps = spec.build().learn(rows[:300]), set(), []
+    for piece in rows[300:].pieces(10):
+        model = model.learn(piece)
+        tunings.add(model.state.posterior.tuning.rows)
+        kept, tuned = model.predict(piece.inputs), model.refit().predict(piece.inputs)
+        gaps += [*(kept.mean - tuned.mean) / np.sqrt(tuned.model_variance)]
+    assert most_tunings / 2 < len(tunings) <= most_tunings
+    assert np.std(gaps) < (0.005 if slope else 0.05)

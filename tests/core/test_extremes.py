@@ -152,3 +152,9 @@ def test_a_prior_that_overflows_beside_its_noise_is_refused():
     )
     with pytest.raises(BadInput, match='"prior": it overflows'):
         spec.build()
+
+
+def test_a_quantile_beyond_every_double_is_infinite():
+    spec = linear("a", prior={"relative_std": 1}, noise={"shape": 1e-4, "scale": 1e-4})
+    predicted = spec.build().predict(inputs_of(spec, {"a": [1]})).observation
+    assert (predicted.quantile(0.025), predicted.quantile(0.975)) == (-np.inf, np.inf)

@@ -60,11 +60,11 @@ class TestTriangles:
         rows, asked = random.normal(size=(3 * size + 2, size + 1)), random.normal(size=(4, size))
         origin, out = np.append(0.0, random.normal(size=size)), np.empty((2, 4))
         root = qr(rows - rows[:, :1] * origin)
-        loops.project(root, origin, scale * asked, np.empty(size + 1), out)
+        loops.project(root, origin, scale * asked, 3.0, np.empty(size + 1), out)
 
         weights = np.linalg.lstsq(rows[:, :-1], rows[:, -1])[0]
         whitened = solve_triangular(qr(rows[:, :-1]), asked.T, trans=1)
-        expected = [asked @ weights, np.linalg.norm(whitened, axis=0)]
+        expected = [asked @ weights, 3 * np.linalg.norm(whitened, axis=0)]
         np.testing.assert_allclose(out / scale, expected, atol=1e-12)
 
 
@@ -88,6 +88,18 @@ class TestEdges:
             mean = np.average(x, weights=w)
             expected = [w.sum(), mean, w @ (x - mean) ** 2, x.min(), x.max()]
             np.testing.assert_allclose(moments, expected, rtol=1e-9)
+
+    def test_a_design_is_ones_then_runs_of_the_values_then_the_target(self):
+        values, out = np.arange(10.0).reshape(2, 5), np.full((2, 6), np.nan)
+        loops.lay_out(values, np.array([[0, 1, 2], [4, 4, 1]]), 1, np.array([-1.0, -2]), out)
+        np.testing.assert_array_equal(out, [[1, 0, 1, np.nan, 4, -1], [1, 5, 6, np.nan, 9, -2]])
+
+    def test_the_stretch_is_the_misfit_and_the_determinant_of_a_ridge(self):
+        singular, target, scale = np.array([1e-3, 2.0, 50]), np.array([1.0, -2, 3]), 0.7
+        covariance = np.diag(1 + (scale * singular) ** 2)
+        misfit, log_root = loops.stretch(np.log(singular), target, 4.0, math.log(scale))
+        assert misfit**2 == pytest.approx(16 + target @ np.linalg.solve(covariance, target))
+        assert 2 * log_root == pytest.approx(np.linalg.slogdet(covariance)[1])
 
     def test_arrays_that_do_not_fit_are_refused_and_not_overrun(self):
         with pytest.raises(ValueError, match="shapes"):

@@ -15,11 +15,9 @@ class Box:
         return self.width * self.height
 
 
-def test_a_record_is_a_frozen_dataclass():
-    assert Box(3) == Box(height=2.0, width=3)
+def test_a_record_is_a_dataclass_that_compares_and_hashes_by_its_fields():
+    assert {Box(3)} == {Box(height=2.0, width=3)}
     assert dataclasses.asdict(Box(3)) == {"width": 3, "height": 2.0}
-    with pytest.raises(dataclasses.FrozenInstanceError):
-        Box(3).width = 4
 
 
 def test_replacing_changes_a_copy_and_leaves_cached_values_behind():
@@ -33,11 +31,3 @@ def test_replacing_changes_a_copy_and_leaves_cached_values_behind():
 def test_replacing_a_field_that_does_not_exist_is_refused():
     with pytest.raises(TypeError, match="depth"):
         replace(Box(3), depth=1)
-
-
-def test_a_class_that_needs_more_than_storing_cannot_be_a_record():
-    with pytest.raises(TypeError, match="make it a dataclass"):
-
-        @record
-        class Bag:
-            things: list = dataclasses.field(default_factory=list)

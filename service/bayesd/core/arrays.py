@@ -13,6 +13,9 @@ Indices: TypeAlias = NDArray[np.intp]
 
 EPSILON = float(np.finfo(np.float64).eps)
 
+NO_VALUES: Vector = np.empty(0)
+"""What a compiled loop takes in place of None."""
+
 LONGEST_WITH_GIL = 2e8
 """In operations. SciPy's LAPACK calls hold the GIL, so a longer one would stall other threads."""
 

@@ -13,18 +13,28 @@ from bayesd.core.moments import Moments
 from bayesd.core.rows import Inputs
 from bayesd.errors import listing, quote
 
+
+class Rough(Caveat):
+    """The rows are too few to quote the posterior, but it already steers better than chance."""
+
+
 TOO_FEW_CLASSES = Caveat("not_enough_rows", "Fewer than two classes have appeared so far.")
 
 
-def about_inputs(features: Features, moments: Moments, inputs: Inputs) -> Iterator[Caveat]:
+def about_inputs(features: Features, moments: Moments, inputs: Inputs) -> tuple[Caveat, ...]:
     """Where the rows asked about are unlike those learned."""
-    if not features.knows_all(inputs):
-        for name, rows in features.rows_with_new_levels(inputs):
-            detail = f"This level of {quote(name)} has not been seen, so its effect is the prior's."
-            yield Caveat("new_category", detail, rows)
+    found = () if features.knows_all(inputs) else (*_about_new_levels(features, inputs),)
     outside = moments.far_outside(inputs.values)
-    if outside is None:
-        return
+    return found if outside is None else (*found, *_about_extrapolation(features, moments, outside))
+
+
+def _about_new_levels(features: Features, inputs: Inputs) -> Iterator[Caveat]:
+    for name, rows in features.rows_with_new_levels(inputs):
+        detail = f"This level of {quote(name)} has not been seen, so its effect is the prior's."
+        yield Caveat("new_category", detail, rows)
+
+
+def _about_extrapolation(features: Features, moments: Moments, outside: Mask) -> Iterator[Caveat]:
     for position in np.flatnonzero(outside.any(axis=0)):
         encoder = features.encoders[position]
         if isinstance(encoder, Numeric) and encoder.bases not in ((), (Indicator(),)):

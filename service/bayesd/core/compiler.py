@@ -42,6 +42,8 @@ class Layout:
     dimensions: int
     contiguous: bool = False
     written: bool = False
+    whole: bool = False
+    """Whether it holds positions, and not floats."""
 
 
 class _Loop:
@@ -59,11 +61,12 @@ class _Loop:
         import numba
 
         def typed(hint: Any) -> Any:
-            if hint is float:
-                return numba.float64
+            if hint in (float, int):
+                return numba.float64 if hint is float else numba.intp
             layout: Layout = hint.__metadata__[0]
             order: Any = "C" if layout.contiguous else "A"
-            return numba.types.Array(numba.float64, layout.dimensions, order, not layout.written)
+            cell = numba.intp if layout.whole else numba.float64
+            return numba.types.Array(cell, layout.dimensions, order, not layout.written)
 
         hints = get_type_hints(self.source, include_extras=True)
         signature = tuple(typed(hint) for name, hint in hints.items() if name != "return")

@@ -55,8 +55,7 @@ class StudentT:
         if probability == 0.5:
             return self.location
         if isinstance(self.freedom, np.ndarray):
-            each: Vector = special.stdtrit(self.freedom, probability)
-            return self.location + self.scale * each
+            return self.location + self.scale * _standard_quantiles(self.freedom, probability)
         return self.location + self.scale * _standard_quantile(self.freedom, probability)
 
     @quietly
@@ -65,30 +64,34 @@ class StudentT:
         certain = (self.scale == 0) & ~np.isnan(self.location)
         return np.where(certain, self.location > threshold, above)
 
+    @quietly
     def place(self, outcome: Vector) -> Placement:
-        return place_in_student(outcome - self.location, self.scale, self.freedom)
+        gap, scale, freedom = outcome - self.location, self.scale, self.freedom
+        # An exact hit on a certain prediction is 0/0, and lies in the middle.
+        score = np.where((gap == 0) & (scale == 0), 0.0, gap / scale)
+        # Past this the density is the normal's to every digit, and infinity would give NaN.
+        capped = np.minimum(freedom, 1e30)
+        log_density = (
+            -(capped + 1) / 2 * np.log1p(score**2 / capped)
+            - special.betaln(capped / 2, 0.5)
+            - np.log(np.sqrt(capped) * scale)
+        )
+        tail = special.stdtr(freedom, -np.abs(score))
+        return Placement(
+            log_density, np.where(score < 0, tail, 1 - tail), np.where(score < 0, 1 - tail, tail)
+        )
 
 
 @lru_cache(maxsize=4096)
 def _standard_quantile(freedom: float, probability: float) -> float:
-    return float(special.stdtrit(freedom, probability))
+    return _standard_quantiles(np.array([freedom]), probability).item()
 
 
-@quietly
-def place_in_student(gap: Vector, scale: Vector, freedom: PerRow) -> Placement:
-    # An exact hit on a certain prediction is 0/0, and lies in the middle.
-    score = np.where((gap == 0) & (scale == 0), 0.0, gap / scale)
-    # Past this the density is the normal's to every digit, and infinity would give NaN.
-    capped = np.minimum(freedom, 1e30)
-    log_density = (
-        -(capped + 1) / 2 * np.log1p(score**2 / capped)
-        - special.betaln(capped / 2, 0.5)
-        - np.log(np.sqrt(capped) * scale)
-    )
-    tail = special.stdtr(freedom, -np.abs(score))
-    return Placement(
-        log_density, np.where(score < 0, tail, 1 - tail), np.where(score < 0, 1 - tail, tail)
-    )
+def _standard_quantiles(freedom: Vector, probability: float) -> Vector:
+    t = special.stdtrit(freedom, probability)
+    # With almost no freedom the quantile overflows, and the library stops at a finite value.
+    short = special.stdtr(freedom, -np.abs(t)) > min(probability, 1 - probability) * (1 + 1e-6)
+    return np.where(short & (freedom < 2), math.copysign(math.inf, probability - 0.5), t)
 
 
 @dataclass(frozen=True)

@@ -4,19 +4,27 @@ import numpy as np
 from scipy.linalg.lapack import dtpqrt
 
 from bayesd.core import loops
-from bayesd.core.arrays import LONGEST_WITH_GIL, Indices, Mask, Matrix, Vector, cached_rows, count
+from bayesd.core.arrays import (
+    LONGEST_WITH_GIL,
+    NO_VALUES,
+    Indices,
+    Mask,
+    Matrix,
+    Vector,
+    cached_rows,
+    count,
+)
 from bayesd.core.forgetting import decayed_root
 from bayesd.core.records import record
 
 # Rotations take as long as this many rows to catch up with the fixed cost of reflections. Over many
 # single rows they also keep about half a digit more.
 _MOST_ROTATED = 8
-# Past this width NumPy's QR is as quick as dtpqrt, and releases the GIL.
 # Rotations keep more digits, and while the factor is narrow they cost no more for a block.
 _NARROW = 8
 _MOST_ROTATED_IF_NARROW = 80
+# Past this width NumPy's QR is as quick as dtpqrt, and releases the GIL.
 _WIDEST_REFLECTED = 256
-_UNWEIGHTED = np.empty(0)
 
 
 @record
@@ -91,7 +99,7 @@ class Factor:
         return wide
 
 
-def measured_from(origin: Vector, rows: Matrix, weight: Vector = _UNWEIGHTED) -> Matrix:
+def measured_from(origin: Vector, rows: Matrix, weight: Vector = NO_VALUES) -> Matrix:
     """Each row, less its first cell times `origin`, times the root of its weight."""
     measured = np.empty(rows.shape)
     loops.shift(rows, origin, weight, measured)

@@ -8,7 +8,8 @@ from dataclasses import dataclass
 import numpy as np
 
 from bayesd import limits
-from bayesd.core.arrays import Indices, Mask, Matrix, Vector, blocks, quietly
+from bayesd.core import loops
+from bayesd.core.arrays import NO_VALUES, Indices, Mask, Matrix, Vector, blocks, quietly
 from bayesd.core.encoders import Category, Encoder, Numeric, Part
 from bayesd.core.records import cached_property, replace
 from bayesd.core.rows import Inputs, Levels
@@ -80,39 +81,36 @@ class Features:
 
     def design(self, inputs: Inputs, beside: Vector | None = None) -> Matrix:
         """Φ, or [Φ `beside`]. A level that has no term gives zeros, so grow the features first."""
-        values = inputs.values
+        values, (runs, others) = inputs.values, self._layout
         design = np.empty((len(values), self.size + (beside is not None)))
-        if self.intercept:
-            design[:, 0] = 1.0
-        runs, others = self._layout
-        for source, place in runs:
-            design[:, place] = values[:, source]
+        last = NO_VALUES if beside is None else beside
+        loops.lay_out(values, runs, int(self.intercept), last, design)
         for product, place in others:
             design[:, place] = self._multiply(product, inputs)
-        if beside is not None:
-            design[:, -1] = beside
         return design
 
     @cached_property
-    def _layout(self) -> tuple[list[tuple[slice, slice]], list[tuple[tuple[int, ...], slice]]]:
+    def _layout(self) -> tuple[Indices, list[tuple[tuple[int, ...], slice]]]:
         """Each run of plain numbers is copied in one step; other products are computed."""
-        runs: list[tuple[slice, slice]] = []
+        runs: list[list[int]] = []
         others = []
         ends = itertools.accumulate(self._widths)
         for product, width, end in zip(self._products, self._widths, ends, strict=True):
             if len(product) == 1 and self.encoders[at := product[0]].is_plain:
-                start = runs.pop()[0].start if runs and runs[-1][0].stop == at else at
-                runs.append((slice(start, at + 1), slice(end - (at + 1 - start), end)))
+                if not runs or runs[-1][0] + runs[-1][2] != at:
+                    runs.append([at, end - 1, 0])
+                runs[-1][2] += 1
             elif product:
                 others.append((product, slice(end - width, end)))
-        return runs, others
+        return np.array(runs, np.intp).reshape(-1, 3), others
 
     def _multiply(self, product: tuple[int, ...], inputs: Inputs) -> Matrix:
         first, *rest = [
             self.encoders[i].expand(inputs.values[:, i], inputs.levels.get(i, ())) for i in product
         ]
         for columns in rest:
-            first = (first[:, :, None] * columns[:, None, :]).reshape(len(inputs), -1)
+            products = first[:, :, None] * columns[:, None, :]
+            first = products.reshape(len(inputs), first.shape[1] * columns.shape[1])
         return first
 
     @quietly

@@ -84,7 +84,7 @@ class Forgetting:
 def advance(forgetting: Forgetting | None, clock: Clock, rows: Rows) -> Step:
     """The step that `rows` take. Without forgetting, the clock stands still."""
     if forgetting is None:
-        return Step(clock, 1.0, rows.select(rows.weight > 0))
+        return Step(clock, 1.0, rows.weighted())
     return forgetting.step(clock, rows)
 
 

@@ -10,13 +10,14 @@ from typing import Annotated, TypeAlias
 
 import numpy as np
 
-from bayesd.core.arrays import Matrix, Vector
+from bayesd.core.arrays import Indices, Matrix, Vector
 from bayesd.core.compiler import Layout, compiled_form_of, loop, part
 
 Values: TypeAlias = Annotated[Vector, Layout(1)]
 Run: TypeAlias = Annotated[Vector, Layout(1, contiguous=True)]
 Table: TypeAlias = Annotated[Matrix, Layout(2)]
 Root: TypeAlias = Annotated[Matrix, Layout(2, contiguous=True)]
+Places: TypeAlias = Annotated[Indices, Layout(2, contiguous=True, whole=True)]
 OutValues: TypeAlias = Annotated[Vector, Layout(1, contiguous=True, written=True)]
 OutTable: TypeAlias = Annotated[Matrix, Layout(2, contiguous=True, written=True)]
 
@@ -42,6 +43,27 @@ def _require(fits: bool) -> None:
         raise ValueError("the arrays' shapes do not match")
 
 
+# Designs
+
+
+@loop()
+def lay_out(values: Table, runs: Places, ones: int, beside: Values, out: OutTable) -> None:
+    """`out` gets `ones` columns of 1, then some runs of `values`, and any `beside` at its end.
+
+    Each run is its first column in `values`, its first in `out`, and its width.
+    """
+    _require(len(values) == len(out) and runs.shape[1] == 3 and ones <= out.shape[1])
+    for j in range(ones):
+        _fill(out[:, j], 1.0)
+    for run in range(len(runs)):
+        source, place, width = runs[run, 0], runs[run, 1], runs[run, 2]
+        _require(source + width <= values.shape[1] and place + width <= out.shape[1])
+        _copy(values[:, source : source + width], out[:, place : place + width])
+    if len(beside):
+        _require(len(beside) == len(out) and out.shape[1] > 0)
+        _copy(beside[:, None], out[:, -1:])
+
+
 # Triangles
 
 
@@ -54,7 +76,7 @@ def rotate(root: Root, rows: OutTable, out: OutTable) -> None:
     size, finite = len(root), True
     _require(root.shape[1] == rows.shape[1] == len(out) == out.shape[1] == size and len(rows) > 0)
     for k in range(size):
-        _clear(out[k, :k])
+        _fill(out[k, :k], 0.0)
         for i in range(len(rows)):
             upper, lower = (root[k, k] if i == 0 else out[k, k]), rows[i, k]
             length = np.hypot(upper, lower)
@@ -69,8 +91,10 @@ def rotate(root: Root, rows: OutTable, out: OutTable) -> None:
 
 
 @loop(releases_gil=True, by_column=True)
-def project(root: Root, origin: Values, design: Table, work: OutValues, out: OutTable) -> None:
-    """For the factor [R z] of [Φ y], and each row φ: `out` gets φᵀR⁻¹z above ‖R⁻ᵀφ‖.
+def project(
+    root: Root, origin: Values, design: Table, unit: float, work: OutValues, out: OutTable
+) -> None:
+    """For the factor [R z] of [Φ y], and each row φ: `out` gets φᵀR⁻¹z above `unit`·‖R⁻ᵀφ‖.
 
     One pass over R gives both, as the dot product is what forward substitution leaves under z.
     """
@@ -83,7 +107,7 @@ def project(root: Root, origin: Values, design: Table, work: OutValues, out: Out
             work[j] = design[i, j] - first * origin[j]
         work[size] = 0.0
         _substitute_forward(root, work, size)
-        out[0, i], out[1, i] = first * origin[size] - work[size], _norm(work[:size])
+        out[0, i], out[1, i] = first * origin[size] - work[size], unit * _norm(work[:size])
 
 
 @loop(releases_gil=True)
@@ -133,6 +157,21 @@ def _norm(values: Vector) -> float:
     for j in range(len(values)):
         length = np.hypot(length, values[j])
     return length
+
+
+@loop()
+def stretch(
+    log_singular: Values, projected: Values, remainder: float, log_scale: float
+) -> tuple[float, float]:
+    """Each direction stretches by √(1 + τ²s²). The length that is left, and the log of them all."""
+    _require(len(log_singular) == len(projected))
+    misfit, log_total = remainder, 0.0
+    for j in range(len(projected)):
+        log_signal = log_singular[j] + log_scale
+        log_stretch = max(log_signal, 0.0) + math.log1p(math.exp(-2 * abs(log_signal))) / 2
+        misfit = np.hypot(misfit, projected[j] * math.exp(-log_stretch))
+        log_total += log_stretch
+    return float(misfit), float(log_total)
 
 
 # Rows in order
@@ -261,23 +300,38 @@ def merge_moments(
 def spread(
     weight: Values, squares: Values, low: Values, high: Values, last: Values, out: OutValues
 ) -> None:
-    """`out` gets each column's standard deviation, or a share of the `last` one if that is more."""
-    _require(len(weight) == len(squares) == len(low) == len(high) == len(last) == len(out))
+    """`out` gets each column's standard deviation, or a share of any `last` one if that is more."""
+    _require(len(weight) == len(squares) == len(low) == len(high) == len(out))
+    _require(len(last) == len(out) or len(last) == 0)
     for j in range(len(out)):
-        present = weight[j] > 0
-        own = np.sqrt(squares[j] / (weight[j] if present else 1.0)) if high[j] > low[j] else 0.0
-        least = (_LEAST_SHARE_OF_SPREAD if present else 1.0) * last[j]
-        out[j] = least if least > own else own
+        out[j] = _spread(weight[j], squares[j], high[j] > low[j], last[j] if len(last) else 0.0)
 
 
 @loop()
-def outgrew(weight: Values, spread: Values, weight_then: Values, spread_then: Values) -> bool:
-    """Whether a column has first appeared, first varied, or doubled its spread."""
-    _require(len(weight) == len(spread) == len(weight_then) == len(spread_then))
+def outgrew(
+    weight: Values,
+    squares: Values,
+    low: Values,
+    high: Values,
+    last: Values,
+    weight_then: Values,
+    spread_then: Values,
+) -> bool:
+    """Whether a column has first appeared, first varied, or doubled its `spread`."""
+    _require(len(weight) == len(squares) == len(low) == len(high) == len(weight_then))
+    _require(len(spread_then) == len(weight) and (len(last) == len(weight) or len(last) == 0))
     for j in range(len(weight)):
-        if (weight[j] > 0 and weight_then[j] == 0) or spread[j] > 2 * spread_then[j]:
+        now = _spread(weight[j], squares[j], high[j] > low[j], last[j] if len(last) else 0.0)
+        if (weight[j] > 0 and weight_then[j] == 0) or now > 2 * spread_then[j]:
             return True
     return False
+
+
+@part
+def _spread(weight: float, squares: float, varies: bool, last: float) -> float:
+    own = np.sqrt(squares / (weight if weight > 0 else 1.0)) if varies else 0.0
+    least = (_LEAST_SHARE_OF_SPREAD if weight > 0 else 1.0) * last
+    return least if least > own else own
 
 
 @loop()
@@ -290,14 +344,25 @@ def any_outside(values: Table, low: Values, high: Values, margin: float) -> bool
 # The innermost loops, each in its two forms
 
 
-def _clear(values: Vector) -> None:
-    values[:] = 0.0
+def _fill(values: Vector, value: float) -> None:
+    values[:] = value
 
 
-@compiled_form_of(_clear)
-def _clear_cells(values: Vector) -> None:
+@compiled_form_of(_fill)
+def _fill_cells(values: Vector, value: float) -> None:
     for j in range(len(values)):
-        values[j] = 0.0
+        values[j] = value
+
+
+def _copy(values: Matrix, out: Matrix) -> None:
+    out[:] = values
+
+
+@compiled_form_of(_copy)
+def _copy_cells(values: Matrix, out: Matrix) -> None:
+    for i in range(len(values)):
+        for j in range(values.shape[1]):
+            out[i, j] = values[i, j]
 
 
 def _turn(upper: Vector, lower: Vector, cos: float, sin: float, out: Vector) -> bool:
@@ -359,7 +424,7 @@ def _narrow(columns: Matrix, at: int, share: float, along: Vector) -> None:
 
 @compiled_form_of(_narrow)
 def _narrow_cells(columns: Matrix, at: int, share: float, along: Vector) -> None:
-    _clear(along)
+    _fill(along, 0.0)
     for k in range(len(columns)):
         _subtract(along, -columns[k, at], columns[k, at + 1 :])
     for k in range(len(columns)):

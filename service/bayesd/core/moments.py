@@ -5,7 +5,7 @@ import math
 import numpy as np
 
 from bayesd.core import loops
-from bayesd.core.arrays import Mask, Matrix, Vector
+from bayesd.core.arrays import NO_VALUES, Mask, Matrix, Vector
 from bayesd.core.forgetting import flushed
 from bayesd.core.records import cached_property, record, replace
 
@@ -75,8 +75,8 @@ class Moments:
     @cached_property
     def spread(self) -> Vector:
         """The standard deviation: exactly zero until the column has varied."""
-        spread = np.zeros(len(self.mean))
-        last = spread if self.last_change is None else self.last_change.spread
+        spread = np.empty(len(self.mean))
+        last = NO_VALUES if self.last_change is None else self.last_change.spread
         loops.spread(self.weight, self.squares, self.low, self.high, last, spread)
         return spread
 
@@ -86,7 +86,10 @@ class Moments:
 
     def outgrew(self, earlier: "Moments") -> bool:
         """Whether a column has first appeared, first varied, or doubled its spread."""
-        return loops.outgrew(self.weight, self.spread, earlier.weight, earlier.spread)
+        last = NO_VALUES if self.last_change is None else self.last_change.spread
+        return loops.outgrew(
+            self.weight, self.squares, self.low, self.high, last, earlier.weight, earlier.spread
+        )
 
     def far_outside(self, values: Matrix) -> Mask | None:
         """Which values lie well beyond the range seen. Mostly none do, which gives None."""

@@ -1,4 +1,4 @@
-"""Frozen dataclasses for the path that every row takes.
+"""Immutable dataclasses for the path that every row takes.
 
 A row makes a dozen of them, and the standard library's way would cost more than its arithmetic.
 """
@@ -12,21 +12,8 @@ T = TypeVar("T")
 
 @dataclass_transform(frozen_default=True, field_specifiers=(dataclasses.field,))
 def record(cls: type[T]) -> type[T]:
-    """`dataclass(frozen=True)` with an `__init__` that does not go round its own `__setattr__`."""
-    made: Any = dataclasses.dataclass(frozen=True)(cls)
-    fields = dataclasses.fields(made)
-    if hasattr(made, "__post_init__") or any(
-        field.default_factory is not dataclasses.MISSING or field.kw_only for field in fields
-    ):
-        raise TypeError(f"{cls.__name__} needs more than plain defaults: make it a dataclass")
-    names = [field.name for field in fields]
-    stores = "".join(f"; stored[{name!r}] = {name}" for name in names)
-    scope: dict[str, Any] = {}
-    exec(f"def __init__(self, {', '.join(names)}): stored = self.__dict__{stores}", scope)
-    scope["__init__"].__defaults__ = made.__init__.__defaults__
-    scope["__init__"].__qualname__ = made.__init__.__qualname__
-    made.__init__ = scope["__init__"]
-    return cls
+    """Frozen for the type checker alone: a guard at run time would double the cost of each."""
+    return dataclasses.dataclass(unsafe_hash=True)(cls)
 
 
 if TYPE_CHECKING:
@@ -39,10 +26,8 @@ else:
         fields, values = original.__dataclass_fields__, original.__dict__ | changes
         if len(values) > len(fields):
             # The rest are cached properties, which are left behind, or mistakes, which are refused.
-            return type(original)(**{name: values[name] for name in fields} | changes)
-        copy = object.__new__(type(original))
-        object.__setattr__(copy, "__dict__", values)
-        return copy
+            values = {name: values[name] for name in fields} | changes
+        return type(original)(**values)
 
     class cached_property(Generic[T]):
         """Without the lock that Python 3.11 shares among all instances, and so all models."""
@@ -53,5 +38,6 @@ else:
         def __get__(self, instance: Any, owner: type | None = None) -> Any:
             if instance is None:
                 return self
-            value = instance.__dict__[self._name] = self._compute(instance)
+            value = self._compute(instance)
+            object.__setattr__(instance, self._name, value)
             return value

@@ -126,6 +126,11 @@ class Rows:
     def decayed(self, decay: float) -> "Rows":
         return replace(self, weight=decay * self.weight, share=decay * self.shares)
 
+    def weighted(self) -> "Rows":
+        """Without the rows of weight zero."""
+        has_zeros = np.count_nonzero(self.weight) < len(self.weight)
+        return self.select(self.weight > 0) if has_zeros else self
+
     def remembered(self, least_share: float = 0.0) -> "Rows":
         """Without the rows that age has made negligible."""
         if self.share is None:

@@ -2,6 +2,7 @@
 
 import math
 from dataclasses import dataclass
+from functools import lru_cache
 
 import numpy as np
 from scipy.linalg import qr
@@ -55,9 +56,7 @@ class Solution:
     @classmethod
     def of(cls, factor: Factor, active: Mask | None = None) -> "Solution":
         """For a factor known to have full rank, as any with a proper prior has."""
-        if active is None:
-            active = np.ones(len(factor.root) - 1, dtype=np.bool_)
-        return cls(factor, active)
+        return cls(factor, _every(len(factor.root) - 1) if active is None else active)
 
     @classmethod
     def checking_rank(cls, factor: Factor, rows: int, active: Mask | None = None) -> "Solution":
@@ -81,8 +80,7 @@ class Solution:
         directions[order[:rank]] = -solve(pivoted[:rank, :rank], pivoted[:rank, rank:])
         directions[order[rank:]] = np.eye(size - rank)
         independent = np.isin(np.arange(size), order[:rank])
-        if active is None:
-            active = np.ones(size, dtype=np.bool_)
+        active = _every(size) if active is None else active
         kept = active.copy()
         kept[active] = independent
         unit_directions = directions / column_norms(directions)
@@ -109,15 +107,15 @@ class Solution:
         """log |R|."""
         return float(np.log(self.factor.root.diagonal()[:-1]).sum())
 
-    def describe(self, design: Matrix) -> Matrix:
-        """The exact weights' `mean` for each row, above its std at unit noise."""
+    def describe(self, design: Matrix, noise_std: float = 1.0) -> Matrix:
+        """The exact weights' `mean` for each row, above its std."""
         if self.blind_spots is None and len(design) <= _MOST_PROJECTED:
             root, both = np.ascontiguousarray(self.factor.root), np.empty((2, len(design)))
             active = design if len(root) > design.shape[1] else design[:, self.active]
-            loops.project(root, self.factor.origin, active, np.empty(len(root)), both)
+            loops.project(root, self.factor.origin, active, noise_std, np.empty(len(root)), both)
             return both
         shifted = self._shift(design)
-        std = column_norms(solve(self._root, shifted.T, transposed=True))
+        std = noise_std * column_norms(solve(self._root, shifted.T, transposed=True))
         return np.where(self.undetermined(design), np.nan, [self._mean(design, shifted), std])
 
     def mean(self, design: Matrix) -> Vector:
@@ -144,6 +142,11 @@ class Solution:
         if self.rank == design.shape[1]:
             return measured_from(self.factor.origin[:-1], design)
         return design[:, self.active] - design[:, :1] * self.factor.origin[:-1]
+
+
+@lru_cache(maxsize=64)
+def _every(terms: int) -> Mask:
+    return np.broadcast_to(True, terms)
 
 
 def solve(root: Matrix, right: Matrix, *, transposed: bool = False) -> Matrix:

@@ -8,6 +8,7 @@ import numpy as np
 from bayesd.core.arrays import Matrix, Vector
 from bayesd.core.distributions import Exponentiated, PerRow, StudentT, variance_factor
 from bayesd.core.model import Prediction
+from bayesd.core.rows import Rows
 
 
 class Transform(Protocol):
@@ -15,8 +16,8 @@ class Transform(Protocol):
 
     def forward(self, target: Vector) -> Vector: ...
 
-    def log_slope(self, target: Vector) -> Vector:
-        """log g′(y), which turns a density of z into one of y."""
+    def log_jacobian(self, rows: Rows) -> float:
+        """Σ weight·log g′(y), which turns a density of z into one of y."""
 
     def mean_function(self, latent: Matrix, noise_std: float) -> Matrix:
         """The mean of y, given f."""
@@ -29,8 +30,8 @@ class Identity:
     def forward(self, target: Vector) -> Vector:
         return target
 
-    def log_slope(self, target: Vector) -> Vector:
-        return np.zeros(len(target))
+    def log_jacobian(self, rows: Rows) -> float:
+        return 0.0
 
     def mean_function(self, latent: Matrix, noise_std: float) -> Matrix:
         return latent
@@ -38,14 +39,8 @@ class Identity:
     def predict(self, latent: StudentT, noise_std: PerRow, noise_freedom: PerRow) -> Prediction:
         noise_variance = np.empty(len(latent.location))
         noise_variance[:] = noise_std * noise_std * variance_factor(noise_freedom)
-        return Prediction(
-            observation=_with_noise(latent, noise_std, noise_freedom),
-            mean_function=latent,
-            mean=latent.location,
-            mode=latent.location,
-            model_variance=latent.variance,
-            noise_variance=noise_variance,
-        )
+        mean, observation = latent.location, _with_noise(latent, noise_std, noise_freedom)
+        return Prediction(mean, latent.variance, noise_variance, latent, observation, mode=mean)
 
 
 @dataclass(frozen=True)
@@ -55,8 +50,8 @@ class Log:
     def forward(self, target: Vector) -> Vector:
         return np.log(target)
 
-    def log_slope(self, target: Vector) -> Vector:
-        return -np.log(target)
+    def log_jacobian(self, rows: Rows) -> float:
+        return -float(rows.weight @ np.log(rows.target))
 
     def mean_function(self, latent: Matrix, noise_std: float) -> Matrix:
         return np.exp(latent + noise_std * noise_std / 2)

@@ -7,7 +7,6 @@ from typing import Any
 import numpy as np
 
 from bayesd import limits
-from bayesd.core import linear_state as linear
 from bayesd.core.conjugate import ConjugateModel, ConjugateState
 from bayesd.core.factor import Factor
 from bayesd.core.features import Features
@@ -20,6 +19,7 @@ from bayesd.core.gp.process import Hyperparameters
 from bayesd.core.gp.projected import Projected
 from bayesd.core.gp.state import SAMPLE_ROWS, GpState, Sample
 from bayesd.core.linear import LinearModel
+from bayesd.core.linear import state as linear
 from bayesd.core.model import Model
 from bayesd.core.moments import LastChange, Moments
 from bayesd.core.rows import Inputs, Levels, Rows, Tally
@@ -217,7 +217,8 @@ def _is_sound(part: Any, sizes: Sizes, schema: Schema) -> Any:
                 each.shape == (len(each), end) for each, end in zip(part.panels, ends, strict=True)
             )
         case linear.Data():
-            return len(part.factor.root) == sizes.terms + 1 and part.weight >= 0
+            widths = {each.shape[1:] for each in (part.factor.root, *part.waiting)}
+            return widths == {(sizes.terms + 1,)} and part.weight >= 0
         case linear.Posterior():
             return len(part.factor.root) == (~part.held).sum() + 1 and part.prior_share >= 0
         case glm.Seen():

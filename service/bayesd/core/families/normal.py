@@ -6,46 +6,21 @@ from dataclasses import dataclass
 import numpy as np
 from scipy import special
 
-from bayesd.core.arrays import Indices, Matrix, Vector, quietly
+from bayesd.core.arrays import Indices, Matrix, Vector
 from bayesd.core.continuous import Point
-from bayesd.core.distributions import Placement, place_in_student
+from bayesd.core.distributions import StudentT
 from bayesd.core.families.base import Belief, Family, Fit, log_rising, sums
 from bayesd.core.forgetting import flushed
 from bayesd.core.model import Prediction
 from bayesd.core.rows import Rows
 
 
-@dataclass(frozen=True)
-class _StudentTs:
-    """Like `StudentT`, but a variance that does not exist is NaN, and `freedom` may be tiny."""
-
-    location: Vector
-    scale: Vector
-    freedom: Vector | float
+class _StudentTs(StudentT):
+    """Here, a variance that does not exist is unknown, and not infinite."""
 
     @property
     def variance(self) -> Vector:
-        return np.where(self.freedom > 2, self.scale**2 / (1 - 2 / self.freedom), np.nan)
-
-    @quietly
-    def quantile(self, probability: float) -> Vector:
-        if probability == 0.5:
-            return self.location
-        t = special.stdtrit(self.freedom, probability)
-        # With almost no freedom the quantile overflows, and the library stops at a finite value.
-        tail = min(probability, 1 - probability)
-        short = special.stdtr(self.freedom, -np.abs(t)) > tail * (1 + 1e-6)
-        return self.location + self.scale * np.where(
-            short, math.copysign(math.inf, probability - 0.5), t
-        )
-
-    @quietly
-    def probability_above(self, threshold: float) -> Vector:
-        above: Vector = special.stdtr(self.freedom, (self.location - threshold) / self.scale)
-        return above
-
-    def place(self, outcome: Vector) -> Placement:
-        return place_in_student(outcome - self.location, self.scale, self.freedom)
+        return np.where(self.freedom > 2, super().variance, np.nan)
 
 
 @dataclass(frozen=True)

@@ -10,7 +10,7 @@ import numpy as np
 from bayesd import limits
 from bayesd.core import guards
 from bayesd.core.arrays import quietly
-from bayesd.core.caveats import TOO_FEW_CLASSES
+from bayesd.core.caveats import TOO_FEW_CLASSES, Rough
 from bayesd.core.distributions import StudentT
 from bayesd.core.forgetting import Forgetting, advance
 from bayesd.core.gp.belief import Belief
@@ -26,7 +26,6 @@ from bayesd.core.model import (
     NoiseSummary,
     Prediction,
 )
-from bayesd.core.rough import Rough
 from bayesd.core.rows import Inputs, Levels, Rows
 from bayesd.core.targets import Transform
 from bayesd.errors import BadInput, Fault, TooLarge, Unanswerable, quote
@@ -87,7 +86,7 @@ class GpModel:
                 f"A Gaussian process takes at most {limits.stated('GP_CLASSES')} classes. Group "
                 "the rare ones, or use kind softmax."
             )
-        log_jacobian = float(counted.weight @ self.transform.log_slope(counted.target))
+        log_jacobian = self.transform.log_jacobian(counted)
         state = self.learner.aged(self.state, step)
         state = replace(state, log_jacobian=state.log_jacobian + log_jacobian)
         transformed = replace(counted, target=self.transform.forward(counted.target))

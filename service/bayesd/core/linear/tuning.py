@@ -7,14 +7,19 @@ from dataclasses import dataclass
 import numpy as np
 import scipy
 from scipy.linalg import solve_triangular
+from scipy.special import expit
 
+from bayesd.core import loops
 from bayesd.core.arrays import EPSILON, Indices, Matrix, Vector
 from bayesd.core.factor import Factor
 from bayesd.core.priors import Noise, Penalty, UnknownNoise
+from bayesd.core.records import cached_property
 
 # How many well-determined weights the shared scale counts for when a group picks its own.
 _SHARED_SCALE_WEIGHT = 2.0
 _GROUP_ROUNDS = 12
+_WIDE = 64
+_WIDEST_SPAN = 100
 
 
 @dataclass(frozen=True)
@@ -42,7 +47,7 @@ class Spectrum:
         columns = rows[:, :-1][:, proper]
         target = rows[:, -1] - columns @ penalty.mean[proper]
         whitened = columns @ penalty.inverse[np.ix_(proper, proper)]
-        left, singular, directions = np.linalg.svd(whitened, full_matrices=False)
+        left, singular, directions = _svd(whitened)
         real = singular > EPSILON * len(rows) * singular.max(initial=0.0)
         projected = target @ left[:, real]
         remainder = math.hypot(*(target - left[:, real] @ projected))
@@ -50,17 +55,34 @@ class Spectrum:
 
     def at(self, log_scale: float) -> tuple[float, float]:
         """The misfit that is left, and ½·log |I + τ²ZZᵀ|."""
-        log_stretch = self._log_stretch(log_scale)
-        shrunk = self.projected * np.exp(-log_stretch)
-        return math.hypot(self.remainder, *shrunk), float(log_stretch.sum())
+        return loops.stretch(self._log_singular, self.projected, self.remainder, log_scale)
 
     def fitted(self, log_scale: float) -> float:
         """How many weights the rows, rather than the prior, determine."""
-        return float(-np.expm1(-2 * self._log_stretch(log_scale)).sum())
+        return float(expit(2 * (self._log_singular + log_scale)).sum())
 
-    def _log_stretch(self, log_scale: float) -> Vector:
-        stretch: Vector = np.logaddexp(0.0, 2 * (np.log(self.singular) + log_scale)) / 2
-        return stretch
+    def outweighs(self, scales: Vector) -> bool:
+        """Whether the rows have 25 times the precision of a prior with these τ, one a weight."""
+        if len(self.singular) < len(scales):
+            return False
+        return bool(self.singular.min(initial=math.inf) * scales.min(initial=math.inf) > 5)
+
+    @cached_property
+    def _log_singular(self) -> Vector:
+        return np.log(self.singular)
+
+
+def _svd(matrix: Matrix) -> tuple[Matrix, Vector, Matrix]:
+    """U, S and Vᵀ. A wide matrix's square gives them in a third of the time, if few digits go."""
+    pivots = np.abs(matrix.diagonal())
+    # The matrix is nearly a triangle, so most that would lose digits show it on their diagonal.
+    if len(pivots) >= _WIDE and 0 < pivots.max() < _WIDEST_SPAN * pivots.min():
+        scaled = matrix / pivots.max()
+        values, right = np.linalg.eigh(scaled.T @ scaled)
+        if values[-1] < _WIDEST_SPAN**2 * values[0]:
+            singular = np.sqrt(values)
+            return scaled @ (right / singular), pivots.max() * singular, right.T
+    return np.linalg.svd(matrix, full_matrices=False)
 
 
 def shared_scale(spectrum: Spectrum, noise: Noise) -> float:
@@ -74,7 +96,7 @@ def shared_scale(spectrum: Spectrum, noise: Noise) -> float:
 
     def log_posterior(log_scale: float) -> float:
         misfit, log_stretch = spectrum.at(log_scale)
-        half_cauchy = -float(np.logaddexp(log_scale - centre, centre - log_scale))
+        half_cauchy = -math.log(2 * math.cosh(log_scale - centre))
         return noise.log_marginal(misfit, spectrum.freedom) - log_stretch + half_cauchy
 
     return math.exp(_maximise(log_posterior, centre - 12, centre + 28, otherwise=centre))
@@ -139,9 +161,9 @@ def _maximise(
     heights = np.array([function(point) for point in grid.tolist()])
     if not np.isfinite(heights).any():
         return otherwise
-    best, step = grid[np.nanargmax(heights)], grid[1] - grid[0]
+    best, step = grid.item(np.nanargmax(heights)), grid.item(1) - grid.item(0)
     found = scipy.optimize.minimize_scalar(
-        lambda offset: -function(best + offset),
+        lambda offset: -function(best + float(offset)),
         bounds=(-step, step),
         method="bounded",
         options={"xatol": 1e-8},

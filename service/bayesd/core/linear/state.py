@@ -6,11 +6,11 @@ from functools import cache
 
 import numpy as np
 
-from bayesd.core import tuning
 from bayesd.core.arrays import Mask, Matrix, Vector
 from bayesd.core.factor import Factor, measured_from
 from bayesd.core.features import Features
 from bayesd.core.forgetting import NOTHING, Clock
+from bayesd.core.linear import tuning
 from bayesd.core.moments import Moments
 from bayesd.core.priors import AutoPrior, KnownNoise, Noise, Penalty, Prior, UnknownNoise
 from bayesd.core.records import record, replace
@@ -41,18 +41,22 @@ class Data:
         return replace(self, factor=self.factor.plus(measured), waiting=())
 
     def including(
-        self, measured: Matrix, moments: Moments, weight: float, jacobian: float
+        self, measured: Matrix, moments: Moments, rows: int, weight: float, jacobian: float
     ) -> "Data":
+        """`rows` also counts those that had no weight, and so were not measured."""
+        count, width = measured.shape
         waiting = (*self.waiting, measured)
-        data = replace(
-            self,
-            waiting=waiting,
-            moments=moments,
-            weight=self.weight + weight,
-            log_jacobian=self.log_jacobian + jacobian,
+        data = Data(
+            self.factor,
+            moments,
+            self.levels,
+            self.rows + rows,
+            self.weight + weight,
+            self.log_jacobian + jacobian,
+            self.clock,
+            waiting,
         )
-        rows, width = measured.shape
-        full = rows >= width or sum(map(len, waiting)) >= _FEWEST_SETTLED + width // 5
+        full = count >= width or count * len(waiting) >= _FEWEST_SETTLED + width // 5
         return data.settled() if full else data
 
     def decayed(self, decay: float) -> "Data":
@@ -80,6 +84,8 @@ class Tuning:
     rows: int
     weight: float
     misfit: float = 0.0
+    is_outweighed: bool = False
+    """Whether the rows outweighed the prior by so much that its scale matters little."""
 
 
 @record
@@ -100,15 +106,24 @@ class Posterior:
     def of(cls, features: Features, prior: Prior, noise: Noise, data: Data) -> "Posterior":
         """Tuned and built afresh from settled `data`, in O(d³)."""
         penalty = prior.penalty(features, data.moments)
-        scales, fitted = _tune(features, prior, penalty, noise, data)
-        rows, log_determinant = _prior_rows(penalty, scales[features.groups], penalty.proper)
+        chosen = _tune(features, prior, penalty, noise, data)
+        rows, log_determinant = _prior_rows(penalty, chosen.scales[features.groups], penalty.proper)
         factor = _beneath(rows, data.factor.select(~penalty.held))
-        chosen = Tuning(scales, fitted, data.moments, data.rows, data.weight, factor.misfit)
+        chosen = replace(chosen, misfit=factor.misfit)
         return cls(factor, penalty.held, penalty.flat, log_determinant, chosen)
 
     def plus(self, measured: Matrix) -> "Posterior":
         """With rows that the data's factor has measured: the two have the same origin."""
-        return replace(self, factor=self.factor.plus(self._active(measured)))
+        factor = self.factor.plus(self._active(measured))
+        return Posterior(
+            factor,
+            self.held,
+            self.flat,
+            self.prior_log_determinant,
+            self.tuning,
+            self.prior_share,
+            self.prior_rows,
+        )
 
     def measure(self, augmented: Matrix) -> Matrix:
         """Rows [φ y] in the factor's terms, and from its origin."""
@@ -155,12 +170,13 @@ class Posterior:
 
     def is_stale(self, data: Data) -> bool:
         """Whether the rows have changed enough to tune again. Larger models wait longer."""
-        growth = _growth(len(self.held))
+        then, usual = self.tuning, _growth(len(self.held))
+        growth = max(usual, 1 / 4) if then.is_outweighed else usual
         return (
-            data.weight >= growth * self.tuning.weight
-            or self.factor.misfit > growth * self.tuning.misfit
-            or data.moments.outgrew(self.tuning.moments)
-            or data.clock.has_turned(max(growth - 1, 1 / 8))
+            data.weight >= (1 + growth) * then.weight
+            or self.factor.misfit > (1 + growth) * then.misfit
+            or data.moments.outgrew(then.moments)
+            or data.clock.has_turned(max(usual, 1 / 8))
         )
 
 
@@ -177,25 +193,24 @@ def tunes_noise(prior: Prior, noise: Noise) -> bool:
 
 @cache
 def _growth(terms: int) -> float:
-    return 1 + min(max(terms / 1000, 1 / 16), 1 / 2)
+    return min(max(terms / 1000, 1 / 16), 1 / 2)
 
 
-def _tune(
-    features: Features, prior: Prior, penalty: Penalty, noise: Noise, data: Data
-) -> tuple[Vector, float]:
-    ones = np.ones(features.group_count)
+def _tune(features: Features, prior: Prior, penalty: Penalty, noise: Noise, data: Data) -> Tuning:
+    plain = Tuning(np.ones(features.group_count), 0.0, data.moments, data.rows, data.weight)
     if isinstance(prior, AutoPrior):
         spectrum = tuning.Spectrum.of(data.factor, data.weight, penalty)
         groups = features.groups[penalty.proper]
-        return tuning.group_scales(spectrum, noise, groups, features.group_count), 0.0
+        scales = tuning.group_scales(spectrum, noise, groups, features.group_count)
+        return replace(plain, scales=scales, is_outweighed=spectrum.outweighs(scales[groups]))
     if prior.relative:
-        return ones, 0.0
+        return plain
     if isinstance(noise, KnownNoise):
-        return ones / noise.std, 0.0
+        return replace(plain, scales=plain.scales / noise.std)
     assert isinstance(noise, UnknownNoise)
     spectrum = tuning.Spectrum.of(data.factor, data.weight, penalty)
     std = tuning.noise_beside_absolute_prior(spectrum, noise)
-    return ones / std, spectrum.fitted(-math.log(std))
+    return replace(plain, scales=plain.scales / std, fitted=spectrum.fitted(-math.log(std)))
 
 
 def _beneath(prior_rows: Matrix, likelihood: Factor) -> Factor:

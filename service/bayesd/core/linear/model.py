@@ -1,18 +1,18 @@
-"""Bayesian linear regression: y = Φw + noise."""
+"""The model itself: how it learns, when it tunes again, and its answers."""
 
 import math
-from collections.abc import Iterator
 
 import numpy as np
 
 from bayesd.core import arrays, caveats, guards, loops, sweeps
-from bayesd.core.arrays import Mask, Matrix, Vector, blocks, cached_rows, column_norms, quietly
-from bayesd.core.distributions import PerRow, StudentT, variance_factor
+from bayesd.core.arrays import Mask, Matrix, blocks, cached_rows, column_norms, quietly
+from bayesd.core.distributions import StudentT, variance_factor
 from bayesd.core.factor import Factor, stack
 from bayesd.core.features import Features
 from bayesd.core.forgetting import Forgetting, advance, must_catch_up
 from bayesd.core.least_squares import LeastSquares, explain_undetermined
-from bayesd.core.linear_state import Data, LinearState, Posterior, tunes_noise
+from bayesd.core.linear.belief import Belief, Spread
+from bayesd.core.linear.state import Data, LinearState, Posterior, tunes_noise
 from bayesd.core.model import (
     Caveat,
     Draws,
@@ -24,23 +24,14 @@ from bayesd.core.model import (
     WeightSummary,
 )
 from bayesd.core.moments import Moments
-from bayesd.core.priors import AutoPrior, KnownNoise, Noise, Prior, UnknownNoise
+from bayesd.core.priors import AutoPrior, Noise, Prior, UnknownNoise
 from bayesd.core.records import cached_property, record, replace
 from bayesd.core.rows import Inputs, Levels, Rows
-from bayesd.core.solution import Solution
 from bayesd.core.targets import Identity, Transform
 from bayesd.errors import BadInput, Fault, Unanswerable
 
 # A row lighter than this, beside all the others, may be wild without showing in the answer.
 _LIGHTEST_ORIGIN = 1e-12
-
-
-@record
-class Spread:
-    """A scale, and the degrees of freedom of the Student-t that goes with it."""
-
-    std: float
-    freedom: float
 
 
 @record
@@ -89,32 +80,43 @@ class LinearModel:
 
     @quietly
     def learn(self, rows: Rows) -> "LinearModel":
-        step = advance(self.forgetting, self.state.data.clock, rows)
-        model = self._widened(self.features.grown(step.rows.inputs))
+        model, counted = self._ready_for(rows)
         data, posterior = model.state.data, model.state.posterior
-        counted = step.rows.remembered()
-        if step.decay < 1:
-            data = data.decayed(step.decay)
         afresh = data.weight == 0
-        if afresh or step.decay < 1:
-            data = model._centred(data.settled(), counted)
-            posterior = posterior.decayed(step.decay, data.factor.origin)
-        if len(counted):
+        if len(counted.target):
             measured, moments = model._measured(data, counted)
-            jacobian = float(counted.weight.dot(self.transform.log_slope(counted.target)))
-            data = data.including(measured, moments, loops.total(counted.weight), jacobian)
+            weight, jacobian = loops.total(counted.weight), self.transform.log_jacobian(counted)
+            data = data.including(measured, moments, len(rows.target), weight, jacobian)
             posterior = posterior.plus(measured)
-        data = replace(data, rows=data.rows + len(rows), clock=step.clock)
+        else:
+            data = replace(data, rows=data.rows + len(rows))
 
-        if afresh or (self._is_tuned and posterior.is_stale(data)):
+        if afresh or (posterior.is_stale(data) and self._is_tuned):
             return model._rebuilt(data)
         if posterior.holds_terms:
             # Rows may wait only if the posterior has shown that they do not overflow.
             data = data.settled()
-        if must_catch_up(posterior.prior_share, model.features.size):
+        if self.forgetting and must_catch_up(posterior.prior_share, model.features.size):
             data = data.settled()
             posterior = posterior.restored(model.features, self.prior, data)
         return model._checked(LinearState(data, posterior))
+
+    def _ready_for(self, rows: Rows) -> tuple["LinearModel", Rows]:
+        """Aged, with terms for any new levels and with an origin; and the rows that count."""
+        step = advance(self.forgetting, self.state.data.clock, rows)
+        model, counted = self, step.rows
+        if not self.features.knows_all(counted.inputs):
+            model = self._widened(self.features.grown(counted.inputs))
+        data, posterior = model.state.data, model.state.posterior
+        if self.forgetting is None and data.weight:
+            return model, counted
+        counted, data = counted.remembered(), replace(data, clock=step.clock)
+        if step.decay < 1:
+            data = data.decayed(step.decay)
+        if data.weight == 0 or step.decay < 1:
+            data = model._centred(data.settled(), counted)
+            posterior = posterior.decayed(step.decay, data.factor.origin)
+        return replace(model, state=LinearState(data, posterior)), counted
 
     @quietly
     def refit(self, *, quick: bool = False) -> "LinearModel":
@@ -144,7 +146,7 @@ class LinearModel:
     def _measured(self, data: Data, rows: Rows) -> tuple[Matrix, Moments]:
         """The rows as both factors take them, and the moments with the rows included."""
         factor, moments, width = data.factor, data.moments, self.features.size + 1
-        if len(rows) <= 4 * width + 64:
+        if len(rows.target) <= 4 * width + 64:
             measured = factor.measure(self._augmented(rows), rows.weight)
             return measured, moments.including(rows.inputs.values, rows.weight)
         # Many rows are first reduced to a triangle, so that the work is done once and not twice.
@@ -184,57 +186,12 @@ class LinearModel:
             self.features, self.prior, self.noise, self.transform, state, self.forgetting
         )
 
-    # The posterior: weights are Student-t, with scale matrix `_weights.std`²·(RᵀR)⁻¹.
-
-    @cached_property
-    def _solution(self) -> Solution:
-        data, posterior = self.state.data, self.state.posterior
-        # Any one row determines a flat intercept.
-        if arrays.count(posterior.flat[self.features.intercept and data.weight > 0 :]):
-            return Solution.checking_rank(posterior.factor, data.rows, ~posterior.held)
-        return Solution(posterior.factor, ~posterior.held)
-
-    @property
-    def _proper_terms(self) -> int:
-        posterior = self.state.posterior
-        return len(posterior.factor.root) - 1 - arrays.count(posterior.flat)
-
-    @property
-    def _freedom(self) -> float:
-        """The rows' weight, less what the flat terms have used of it."""
-        return self.state.data.weight - (self._solution.rank - self._proper_terms)
-
-    @cached_property
-    def _noise(self) -> Spread:
-        std, freedom = self.noise.given(self._solution.factor.misfit, self._freedom)
-        if tunes_noise(self.prior, self.noise) and freedom > 0:
-            tuning = self.state.posterior.tuning
-            return Spread(1 / float(tuning.scales[0]), max(freedom - tuning.fitted, 0.0))
-        return Spread(std, freedom)
-
-    @property
-    def _weights(self) -> Spread:
-        if not tunes_noise(self.prior, self.noise):
-            return self._noise
-        untouched = self.state.data.weight == 0
-        std = 1 / float(self.state.posterior.tuning.scales[0]) if untouched else self._noise.std
-        return Spread(std, math.inf)
-
-    def _log_evidence(self) -> float:
-        solution, noise, posterior = self._solution, self.noise, self.state.posterior
-        if solution.blind_spots is not None:
-            return math.nan
-        if tunes_noise(self.prior, noise):
-            noise = KnownNoise(self._weights.std)
-        return (
-            noise.log_marginal(solution.factor.misfit, self._freedom)
-            + posterior.prior_log_determinant
-            + self._proper_terms * math.log(posterior.prior_share) / 2
-            - solution.log_determinant
-            + self.state.data.log_jacobian
-        )
-
     # Answers
+
+    @cached_property
+    def _belief(self) -> Belief:
+        tuned = tunes_noise(self.prior, self.noise)
+        return Belief.of(self.state, self.noise, self.features.intercept, tuned)
 
     @quietly
     def predict(self, inputs: Inputs, method: Method = "laplace") -> Prediction:
@@ -242,25 +199,21 @@ class LinearModel:
         model, pooled = self, self.features.pooling_new_levels(inputs)
         if pooled is not inputs:
             model = self._widened(self.features.extended(pooled))
-        features, solution = model.features, model._solution
-        described = [
-            solution.describe(features.design(piece))
-            for piece in pooled.pieces(cached_rows(features.size))
-        ]
-        both = arrays.joined(described)
-        location, std = both[0], both[1]
-
+        features, solution = model.features, model._belief.solution
+        weights, noise = self._belief.weights, self._belief.noise
         if method == "map":
-            latent = StudentT(location, 0 * location, math.inf)
-            noise = replace(self._noise, freedom=math.inf)
-        else:
-            weights, noise = self._weights, self._noise
-            latent = StudentT(location, weights.std * std, weights.freedom)
-        found = (
-            *self._about_noise(noise),
-            *_about_undetermined(np.isnan(location)),
-            *caveats.about_inputs(self.features, self.state.data.moments, inputs),
+            weights, noise = Spread(0.0, math.inf), Spread(noise.std, math.inf)
+        both = arrays.joined(
+            [
+                solution.describe(features.design(piece), weights.std)
+                for piece in pooled.pieces(cached_rows(features.size))
+            ]
         )
+        latent = StudentT(both[0], both[1], weights.freedom)
+        found = noise.caveats
+        if solution.blind_spots is not None:
+            found += _about_undetermined(np.isnan(latent.location))
+        found += caveats.about_inputs(self.features, self.state.data.moments, inputs)
         prediction = self.transform.predict(latent, noise.std, noise.freedom)
         return replace(prediction, caveats=found) if found else prediction
 
@@ -269,45 +222,27 @@ class LinearModel:
 
     @quietly
     def _in_order(self, rows: Rows) -> Prediction:
-        if any(self._about_noise(self._noise)):
+        if self._belief.noise.caveats:
             return self.predict(rows.inputs)
         model = self._widened(self.features.grown(rows.inputs))
-        if model._solution.blind_spots is not None or not model._solution.rank:
+        solution, posterior = model._belief.solution, model.state.posterior
+        if solution.blind_spots is not None or not solution.rank:
             return self.predict(rows.inputs)
-        posterior = model.state.posterior
         pieces = (
             (posterior.measure(model._augmented(piece)), piece.weight)
             for piece in rows.pieces(cached_rows(model.features.size))
         )
-        both = sweeps.foresee_linear(posterior.factor.root, pieces)
-        location, std = both[0] + posterior.factor.origin[-1], both[1]
-        noise_std, freedom = self._noise_before_each(rows, location, std)
-        if tunes_noise(self.prior, self.noise):
-            latent = StudentT(location, self._weights.std * std, math.inf)
-        else:
-            latent = StudentT(location, noise_std * std, freedom)
-        return self.transform.predict(latent, noise_std, freedom)
-
-    def _noise_before_each(
-        self, rows: Rows, location: Vector, std: Vector
-    ) -> tuple[PerRow, PerRow]:
-        """Each row adds its weight to the freedom, and its standardised error to the misfit."""
-        noise = self._noise
-        if noise.freedom == math.inf:
-            return noise.std, noise.freedom
-        freedom = _running(np.add, noise.freedom, rows.weight)
-        if tunes_noise(self.prior, self.noise):
-            return noise.std, freedom
-        errors = (self.transform.forward(rows.target) - location) / np.hypot(rows.weight**-0.5, std)
-        misfit = _running(np.hypot, noise.std * math.sqrt(noise.freedom), errors)
-        return misfit / np.sqrt(freedom), freedom
+        latent = sweeps.foresee_linear(posterior.factor.root, pieces)
+        latent[0] += posterior.factor.origin[-1]
+        target = self.transform.forward(rows.target)
+        return self.transform.predict(*self._belief.before_each(latent, target, rows.weight))
 
     @quietly
     def sample(self, count: int, random: np.random.Generator, at: Inputs | None = None) -> Draws:
         model = self if at is None else self._widened(self.features.grown(at))
         size = model.features.size
         guards.check_draws(count, 0 if at is None else len(at), size, by_blocks=True)
-        solution, weights = model._solution, self._weights
+        solution, weights = model._belief.solution, self._belief.weights
         shocks = weights.std * random.standard_normal((count, solution.rank))
         if 0 < weights.freedom < math.inf:
             shocks /= np.sqrt(random.chisquare(weights.freedom, (count, 1)) / weights.freedom)
@@ -320,7 +255,7 @@ class LinearModel:
             [solution.mean(each) + shocks @ solution.whiten(each) for each in designs]
         )
         if at is not None:
-            values = self.transform.mean_function(values, self._noise.std)
+            values = self.transform.mean_function(values, self._belief.noise.std)
         if not np.isfinite(values).all():
             raise Unanswerable(
                 "The posterior is still too wide to draw from. Observe more rows, or create the "
@@ -333,11 +268,12 @@ class LinearModel:
 
     @quietly
     def summarise(self, *, covariance: bool = False, dual: bool = False) -> WeightSummary:
-        identity, solution, noise = np.eye(self.features.size), self._solution, self._noise
-        factor = self._weights.std * math.sqrt(variance_factor(self._weights.freedom))
+        identity, belief = np.eye(self.features.size), self._belief
+        solution, noise = belief.solution, belief.noise
+        factor = belief.weights.std * math.sqrt(variance_factor(belief.weights.freedom))
         whitened = factor * solution.whiten(identity)
         found = [
-            *self._about_noise(noise),
+            *noise.caveats,
             *caveats.about_held_terms(self.features, self.state.posterior.held),
         ]
         if (undetermined := solution.undetermined(identity)).any():
@@ -353,7 +289,7 @@ class LinearModel:
                 else None
             ),
             noise=NoiseSummary(noise.std, noise.freedom if noise.freedom < math.inf else None),
-            log_evidence=self._log_evidence(),
+            log_evidence=belief.log_evidence(self.state, self.noise),
             caveats=tuple(found),
         )
 
@@ -362,32 +298,12 @@ class LinearModel:
         data = self.state.data.settled()
         problem = LeastSquares(self.features, data.factor, data.rows, data.weight)
         if estimator.method == "map":
-            found = problem.at(self._solution, estimator.solver)
+            found = problem.at(self._belief.solution, estimator.solver)
         else:
             found = problem.estimate(estimator)
         return replace(found, log_likelihood=found.log_likelihood + data.log_jacobian)
 
-    def _about_noise(self, noise: Spread) -> Iterator[Caveat]:
-        if noise.freedom <= 2 or math.isnan(noise.std):
-            yield Caveat(
-                "not_enough_rows",
-                "Too few rows, counted by weight, to tell how large the noise is. Variances are "
-                "null until there are more.",
-            )
-        elif noise.std == 0:
-            yield Caveat(
-                "no_noise", "Every row so far fits exactly, so the noise is taken as zero."
-            )
 
-
-def _running(combine: np.ufunc, first: float, values: Vector) -> Vector:
-    """`first`, combined with all the values before each."""
-    totals = np.empty(len(values))
-    totals[0], totals[1:] = first, values[:-1]
-    return combine.accumulate(totals)
-
-
-def _about_undetermined(rows: Mask) -> Iterator[Caveat]:
-    if arrays.count(rows):
-        detail = "The rows so far say nothing about this one, and the prior is flat there."
-        yield Caveat("not_enough_rows", detail, rows)
+def _about_undetermined(rows: Mask) -> tuple[Caveat, ...]:
+    detail = "The rows so far say nothing about this one, and the prior is flat there."
+    return (Caveat("not_enough_rows", detail, rows),) if arrays.count(rows) else ()
