@@ -7,6 +7,7 @@ import numpy as np
 import pytest
 
 from bayesd.core.glm import model as glm
+from bayesd.core.glm import schedule
 from bayesd.registry import codec, history, refitter
 from bayesd.registry.registry import Registry
 from bayesd.registry.snapshot import Change
@@ -31,7 +32,7 @@ def gate(monkeypatch):
             assert opened.wait(60)
         return refit(self, quick=quick)
 
-    monkeypatch.setattr(glm, "_INLINE_REFIT", 0)
+    monkeypatch.setattr(schedule, "_INLINE_REFIT", 0)
     monkeypatch.setattr(glm.GlmModel, "refit", gated)
     monkeypatch.setattr("bayesd.registry.compute._INLINE_OPERATIONS", np.inf)
     opened.entered = entered

@@ -154,7 +154,7 @@ def _shapes(part: Any, sizes: Sizes, inputs: int) -> dict[str, tuple[int | None,
         case glm.Seen():
             return {"origin": (terms,)}
         case glm.Tuning():
-            return {"log_scales": (sizes.scales,)}
+            return {"log_scales": (sizes.scales,), "mode": (weights,)}
         case glm.Fit():
             return {"held": (terms,), "excess": (None, weights)}
         case glm.Frozen():

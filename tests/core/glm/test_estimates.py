@@ -12,7 +12,7 @@ from scipy import special
 from sklearn.linear_model import Lasso, LogisticRegression, PoissonRegressor
 
 from bayesd.core.model import Estimator
-from bayesd.core.solvers.problem import Problem
+from bayesd.core.solvers.problem import Outcomes
 from bayesd.errors import BayesdError, Unanswerable
 from bayesd.registry.compute import compute
 from tests.support.models import fit, inputs_of, rows_of, spec_of, stream, take
@@ -158,8 +158,8 @@ def test_an_estimate_runs_off_the_event_loop_however_few_the_rows():
 
 
 def test_a_refit_that_rounding_defeats_stops_early_and_says_so(monkeypatch):
-    tried, value = [], Problem.value
-    monkeypatch.setattr(Problem, "value", lambda *given: tried.append(1) or value(*given))
+    tried, value = [], Outcomes.log_density
+    monkeypatch.setattr(Outcomes, "log_density", lambda *given: tried.append(1) or value(*given))
     spec = spec_of("poisson", {"a": "number", "c": "category"}, weight="w")
     rows = {"a": [-1, 1], "c": ["w", "v"], "y": [10**9, 2**53], "w": [1, 1e100]}
     model = fit(spec, rows).refit()

@@ -2,18 +2,30 @@
 
 import numpy as np
 
-from bayesd.core.arrays import Mask, Matrix, cached_rows, column_norms, joined
-from bayesd.core.gaussian import Gaussian
+from bayesd.core import caveats
+from bayesd.core.arrays import Mask, Matrix, blocks, cached_rows, column_norms, joined
 from bayesd.core.glm.refit import Batch
 from bayesd.core.glm.state import GlmState
-from bayesd.core.glm.structure import FLAT_STD, Structure
+from bayesd.core.glm.structure import FLAT_STD, Structure, for_each_class
 from bayesd.core.latent import Latent, Normal, Sampled, jointly_normal
-from bayesd.core.records import cached_property, record
+from bayesd.core.model import Caveat, Method, Prediction, WeightSummary
+from bayesd.core.records import cached_property, record, replace
 from bayesd.core.rows import Inputs
 from bayesd.core.solution import solve
 from bayesd.core.solvers.hamiltonian import Chains, hamiltonian
 from bayesd.core.solvers.maps import SharedDesign
 from bayesd.core.solvers.newton import newton
+from bayesd.errors import Unanswerable, listing
+
+# Not a refusal: the row at fault may be learned already, and would block all others.
+_NOT_CONVERGED = Caveat(
+    "not_converged",
+    "The latest refit stopped short of the posterior's mode, so this may be far off. "
+    "Look for a row whose input, count or weight dwarfs the others.",
+)
+_ONLY_PRIOR = Caveat("not_enough_rows", "The model has no rows yet, so this is only its prior.")
+_NO_DISPERSION = Caveat("not_enough_rows", "Too few rows to tell how overdispersed the counts are.")
+_PRIOR_DRAWS = 4096
 
 
 @record
@@ -21,19 +33,44 @@ class Belief:
     structure: Structure
     state: GlmState
 
-    def map(self, design: Matrix) -> SharedDesign:
-        return self.structure.map(design, self.state.seen.origin, self.state.fit.held)
+    def caveats(self) -> tuple[Caveat, ...]:
+        """Those that hold for every answer."""
+        classes, tuning = self.structure.likelihood.classes, self.state.tuning
+        found = () if tuning.converged else (_NOT_CONVERGED,)
+        if classes is not None and len(classes) < 2:
+            return (*found, caveats.TOO_FEW_CLASSES)
+        if self.state.seen.rows == 0 and self.structure.prior.relative:
+            return (*found, _ONLY_PRIOR)
+        if tuning.dispersion is not None and tuning.freedom <= 2:
+            return (*found, _NO_DISPERSION)
+        return found
 
-    def at(self, inputs: Inputs) -> SharedDesign:
-        return self.map(self.structure.features.design(inputs))
+    # About the weights
+
+    def summary(self, *, covariance: bool) -> WeightSummary:
+        fit, names = self.state.fit, self.structure.names
+        whitened = self._whiten(self.raw_weights)
+        found = [*self.caveats(), *caveats.about_held_terms(self.structure.features, fit.held)]
+        if (undetermined := self.undetermined()).any():
+            unbounded = listing(names[weight] for weight in np.flatnonzero(undetermined))
+            detail = f"The prior is flat, and the rows so far do not bound {unbounded}."
+            found.append(Caveat("not_enough_rows", detail))
+        return WeightSummary(
+            terms=names,
+            mean=self.raw_weights @ fit.posterior.mean,
+            std=column_norms(whitened),
+            covariance=whitened.T @ whitened if covariance else None,
+            log_evidence=fit.log_evidence,
+            classes=self.structure.likelihood.classes,
+            dispersion=self.state.tuning.dispersion,
+            caveats=tuple(found),
+        )
 
     @cached_property
     def raw_weights(self) -> Matrix:
-        """The matrix that turns the stored weights into those of the terms as named."""
-        one_class = self.map(np.eye(self.structure.features.size))
-        return np.kron(np.eye(one_class.width), one_class.design).astype(np.float64)
+        return self.structure.raw_weights(self.state.seen.origin, self.state.fit.held)
 
-    def whiten(self, functionals: Matrix) -> Matrix:
+    def _whiten(self, functionals: Matrix) -> Matrix:
         """The inner products of its columns are the covariances of F·w.
 
         With H the curvature and E the excess, the covariance is H⁻¹ + H⁻¹EH⁻¹: wider where
@@ -64,48 +101,67 @@ class Belief:
         width = self.structure.likelihood.width
         if not prior.flat.any():
             return np.zeros(self.structure.size, dtype=np.bool_)
-        standard = np.kron(np.eye(width), prior.rows).astype(np.float64)
+        standard = for_each_class(prior.rows, width)
         wide = column_norms(self.state.fit.posterior.whiten(standard)) > FLAT_STD / 1e4
         return wide & np.tile(prior.flat, width)
 
     @cached_property
-    def chains(self) -> Chains:
+    def _chains(self) -> Chains:
         """Draws from the true posterior over the retained rows."""
         state, random = self.state, np.random.default_rng(1)
         if not state.window:
-            return Chains(self.draw(4096, random), 4096.0)
-        batch = Batch.of(self.structure, state, state.tuning)
-        problem, _ = batch.problem(state.tuning)
-        mode = newton(
-            problem, problem.best_start(batch.coordinates.unknowns(state.fit.posterior.mean))
-        ).point
-        found = hamiltonian(problem, Gaussian(problem.curvature_root(problem.latent(mode)), mode))
+            return Chains(self.draw(_PRIOR_DRAWS, random), float(_PRIOR_DRAWS))
+        batch, posed = Batch.of(self.structure, state)
+        start = posed.problem.best_start(batch.coordinates.unknowns(state.fit.posterior.mean))
+        found = hamiltonian(posed.problem, newton(start).laplace)
         draws = batch.coordinates.weights(found.draws)
         return Chains(draws + self._excess_shocks(len(draws), random), found.effective_size)
 
-    def latent(self, inputs: Inputs, *, plug_in: bool) -> Latent:
+    # About rows
+
+    def predict(self, inputs: Inputs, method: Method) -> Prediction:
+        likelihood, dispersion = self.structure.likelihood, self.state.tuning.dispersion
+        if method != "mcmc":
+            return likelihood.predict(self._latent(inputs, plug_in=method == "map"), dispersion)
+        prediction = likelihood.predict(self._under(self._chains.draws, inputs), dispersion)
+        return replace(prediction, effective_sample_size=self._chains.effective_size)
+
+    def means_under(self, weights: Matrix, inputs: Inputs) -> Matrix:
+        """The mean outcomes, with the axes draws of the weights, rows and latent values."""
+        latent, parts = self._under(weights, inputs), blocks(len(inputs), self.structure.size)
+        draws = np.concatenate([latent.draw(part) for part in parts], axis=1)
+        if not np.isfinite(means := self.structure.likelihood.mean(draws)).all():
+            raise Unanswerable(
+                "The posterior is too wide to draw from here. Observe more rows like these."
+            )
+        return means
+
+    def _at(self, inputs: Inputs) -> SharedDesign:
+        return self.structure.map(inputs, self.state.seen.origin, self.state.fit.held)
+
+    def _latent(self, inputs: Inputs, *, plug_in: bool) -> Latent:
         """By the Laplace posterior, or with `plug_in` by its mode alone."""
         mode = self.state.fit.posterior.mean
         if self.structure.likelihood.classes is not None:
-            return self.under(mode[None], inputs) if plug_in else self._jointly(inputs)
+            return self._under(mode[None], inputs) if plug_in else self._jointly(inputs)
         fit, means, stds = self.state.fit, [], []
         for piece in inputs.pieces(cached_rows(self.structure.size)):
-            design = self.at(piece).design
+            design = self._at(piece).design
             means.append(piece.log_sizes + design.dot(mode))
             if plug_in:
                 stds.append(np.zeros(len(design)))
             elif fit.excess is None:
                 stds.append(fit.posterior.std(design))
             else:
-                stds.append(column_norms(self.whiten(design)))
+                stds.append(column_norms(self._whiten(design)))
         return Normal(joined(means), joined(stds))
 
-    def under(self, weights: Matrix, inputs: Inputs) -> Sampled:
+    def _under(self, weights: Matrix, inputs: Inputs) -> Sampled:
         """By equally likely draws of the stored weights."""
 
         def draw(block: slice) -> Matrix:
             part = inputs[block]
-            return self.at(part).apply(weights) + np.log(part.sizes)[:, None]
+            return self._at(part).apply(weights) + part.log_sizes[:, None]
 
         width = self.structure.likelihood.width
         return Sampled(len(inputs), len(weights) * width + self.structure.size, draw)
@@ -114,8 +170,8 @@ class Belief:
         width, size = self.structure.likelihood.width, self.structure.size
 
         def describe(block: slice) -> tuple[Matrix, Matrix]:
-            design = self.at(inputs[block])
-            roots = self.whiten(design.dense()).T.reshape(len(design.design), width, size)
+            design = self._at(inputs[block])
+            roots = self._whiten(design.dense()).T.reshape(len(design.design), width, size)
             return design.apply(self.state.fit.posterior.mean), roots
 
         return jointly_normal(len(inputs), width, size, describe)

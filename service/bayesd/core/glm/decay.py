@@ -1,22 +1,26 @@
 """What forgetting does to the state between refits, and before one."""
 
-import numpy as np
-
 from bayesd.core.arrays import Matrix, Vector
 from bayesd.core.fading import Fading
-from bayesd.core.forgetting import decayed_root
+from bayesd.core.forgetting import Step, decayed_root
 from bayesd.core.gaussian import Gaussian, Quadratic
 from bayesd.core.glm.state import Frozen, GlmState, Window
 from bayesd.core.glm.structure import Structure
 from bayesd.core.records import replace
 
-LEAST_SHARE = 2.0**-30
-"""A row leaves the window at an age of thirty half-lives."""
+# A row leaves the window at an age of thirty half-lives.
+_LEAST_SHARE = 2.0**-30
+_ALL_FORGOTTEN = 1e-30
 
 
-def decayed(structure: Structure, state: GlmState, decay: float) -> GlmState:
-    """With the weight of every row so far multiplied by `decay`."""
+def aged(structure: Structure, state: GlmState, step: Step) -> GlmState:
+    """With the clock moved on, and the weight of every row so far decayed to match."""
+    decay = step.decay
+    if decay < 1 and decay * state.seen.clock.rows < _ALL_FORGOTTEN:
+        state, decay = structure.at_prior(decaying=True), 1.0
     seen, tuning, fit, frozen = state.seen, state.tuning, state.fit, state.frozen
+    if decay == 1:
+        return replace(state, seen=replace(seen, clock=step.clock))
     prior = fit.prior or structure.written_prior(tuning.moments, seen.origin).gaussian(tuning)
     faded = Fading(fit.posterior, fit.prior_share, fit.log_evidence).decayed(decay, prior)
 
@@ -29,8 +33,9 @@ def decayed(structure: Structure, state: GlmState, decay: float) -> GlmState:
             moments=seen.moments.decayed(decay),
             total_target=decay * seen.total_target,
             total_size=decay * seen.total_size,
+            clock=step.clock,
         ),
-        replace(tuning, thorough=False),
+        replace(tuning, thorough=False) if tuning.thorough else tuning,
         replace(
             fit,
             posterior=faded.posterior,
@@ -48,12 +53,12 @@ def tidied(structure: Structure, state: GlmState) -> GlmState:
     """For a refit: without negligible rows, and measured from the heaviest row that is left."""
     rows = state.window.rows
     # The least aged row always stays, so that there is something to fit.
-    rows = rows.select(rows.shares >= min(LEAST_SHARE, float(rows.shares.max())))
+    rows = rows.select(rows.shares >= min(_LEAST_SHARE, float(rows.shares.max())))
     state = replace(state, window=Window((rows,)))
     if not structure.features.intercept:
         return state
     at = int(rows.weight.argmax())
-    origin = np.append(0.0, structure.features.design(rows.inputs[at : at + 1])[0, 1:])
+    origin = structure.origin_at(rows.inputs[at : at + 1])
     shift, terms = origin - state.seen.origin, structure.features.size
 
     def moved(weights: Vector) -> Vector:
@@ -73,8 +78,7 @@ def tidied(structure: Structure, state: GlmState) -> GlmState:
             Quadratic(turned(old.root), moved(old.centre), turned(old.gradient), old.value),
             None if frozen.excess is None else turned(frozen.excess),
         )
-    # The refit takes only the mean from the fit, as a place to start.
-    start = Gaussian(posterior.root, moved(posterior.mean))
+    start = Gaussian(turned(posterior.root), moved(posterior.mean))
     return replace(
         state,
         seen=replace(state.seen, origin=origin),

@@ -1,4 +1,4 @@
-"""Point estimates from the retained rows: maximum likelihood, ridge and LASSO."""
+"""Point estimates: the posterior's mode, and maximum likelihood, ridge and LASSO."""
 
 import math
 from dataclasses import dataclass, replace
@@ -10,22 +10,50 @@ from bayesd.core.arrays import Mask, Matrix, Vector, column_norms
 from bayesd.core.caveats import about_convergence
 from bayesd.core.factor import Factor, triangle
 from bayesd.core.gaussian import Gaussian
+from bayesd.core.glm.belief import Belief
+from bayesd.core.glm.refit import Batch
 from bayesd.core.glm.structure import Structure
 from bayesd.core.least_squares import LeastSquares
-from bayesd.core.model import Estimate, Estimator
+from bayesd.core.model import Estimate, Estimator, Solver
 from bayesd.core.rows import Rows
 from bayesd.core.solvers import maximise
 from bayesd.core.solvers.maps import SharedDesign
 from bayesd.core.solvers.newton import newton, newton_step
-from bayesd.core.solvers.problem import Coordinates, Problem
+from bayesd.core.solvers.problem import Coordinates, Outcomes, Point
 from bayesd.errors import Unanswerable, listing
 
 # Where there is no peak, Newton's steps stay about this long in latent units as the gain vanishes.
 _RUNAWAY_STEP = 0.05
 
 
+def posterior_mode(belief: Belief, solver: Solver) -> Estimate:
+    """Of a model that has just been refitted, found afresh by this solver."""
+    structure, state = belief.structure, belief.state
+    if (undetermined := belief.undetermined()).any():
+        raise _runaway(structure, undetermined)
+    weights, converged, height = state.fit.posterior.mean, True, 0.0
+    if state.window:
+        # A looser pin leaves the mode where it is, and spares gd and sgd a narrow valley.
+        batch, posed = Batch.of(replace(structure, sum_std=1.0), state)
+        found = maximise(posed.problem, solver)
+        weights, converged = batch.coordinates.weights(found.point), found.converged
+        height = _log_likelihood(structure, posed.problem.outcomes, found.end)
+    if state.frozen is not None:
+        height += state.frozen.log_likelihood.at(weights).value
+    return Estimate(
+        structure.names,
+        belief.raw_weights @ weights,
+        log_likelihood=height,
+        rows_used=state.seen.rows,
+        converged=converged,
+        caveats=about_convergence(converged),
+    )
+
+
 @dataclass(frozen=True)
 class RetainedRows:
+    """The estimates that use no prior, and so none of the frozen rows."""
+
     structure: Structure
     rows: Rows
     origin: Vector
@@ -45,26 +73,22 @@ class RetainedRows:
             self._design, replace(outcomes, weight=outcomes.weight / unit), ridge, l1
         )
         problem = coordinates.problem(ridge, l1)
-        near = newton(problem, problem.best_start(), tolerance=1e-9).point
-        self._check_finite(coordinates, problem, near)
+        near = newton(problem.best_start(), tolerance=1e-9).end
+        self._check_finite(coordinates, near)
         found = (
-            newton(problem, near)
-            if estimator.solver == "newton"
-            else maximise(problem, estimator.solver)
+            newton(near) if estimator.solver == "newton" else maximise(problem, estimator.solver)
         )
 
         names, report = self._report(estimator)
         weights = coordinates.weights(found.point)
         errors = None
         if estimator.method == "ml":
-            errors = column_norms(
-                coordinates.laplace(problem, found.point).whiten(report)
-            ) / math.sqrt(unit)
-        height = float(outcomes.log_density(problem.latent(found.point)))
+            whitened = coordinates.over_weights(found.laplace).whiten(report)
+            errors = column_norms(whitened) / math.sqrt(unit)
         return Estimate(
             terms=names,
             coefficients=report @ weights,
-            log_likelihood=height + structure.log_constant(outcomes),
+            log_likelihood=_log_likelihood(structure, outcomes, found.end),
             rows_used=len(self.rows),
             converged=found.converged,
             standard_errors=errors,
@@ -73,7 +97,7 @@ class RetainedRows:
 
     @cached_property
     def _design(self) -> SharedDesign:
-        return self.structure.map(self.structure.features.design(self.rows.inputs), self.origin)
+        return self.structure.map(self.rows.inputs, self.origin)
 
     @cached_property
     def _columns(self) -> LeastSquares:
@@ -99,27 +123,28 @@ class RetainedRows:
     def _report(self, estimator: Estimator) -> tuple[tuple[str, ...], Matrix]:
         """The names of the coefficients, and the matrix that gives them from the stored weights."""
         structure, terms, width = self.structure, self.structure.features.size, self._design.width
-        report = np.kron(np.eye(width), structure.map(np.eye(terms), self.origin).design).astype(
-            np.float64
-        )
+        report = structure.raw_weights(self.origin)
         if structure.likelihood.classes and estimator.method == "ml":
             return structure.names[terms:], report[terms:] - np.tile(report[:terms], (width - 1, 1))
         if structure.likelihood.classes and structure.features.intercept:
             report[::terms] -= report[::terms].mean(axis=0)
         return structure.names, report
 
-    def _check_finite(self, coordinates: Coordinates, problem: Problem, point: Vector) -> None:
-        step, gain = newton_step(problem, point)
-        if math.isfinite(gain) and np.abs(problem.map.apply(step)).max() < _RUNAWAY_STEP:
+    def _check_finite(self, coordinates: Coordinates, point: Point) -> None:
+        step, gain = newton_step(point)
+        if math.isfinite(gain) and np.abs(point.problem.map.apply(step)).max() < _RUNAWAY_STEP:
             return
-        weights = coordinates.weights(step if math.isfinite(gain) else point)
-        effects = np.abs(weights.reshape(self._design.width, -1)) * column_norms(
-            self._design.design
-        )
-        raise runaway(self.structure, (effects > 1e-3 * effects.max()).reshape(-1))
+        weights = coordinates.weights(step if math.isfinite(gain) else point.unknowns)
+        lengths = column_norms(self._design.design)
+        effects = np.abs(weights.reshape(self._design.width, -1)) * lengths
+        raise _runaway(self.structure, (effects > 1e-3 * effects.max()).reshape(-1))
 
 
-def runaway(structure: Structure, weights: Mask) -> Unanswerable:
+def _log_likelihood(structure: Structure, outcomes: Outcomes, point: Point) -> float:
+    return float(outcomes.log_density(point.latent)) + structure.log_constant(outcomes)
+
+
+def _runaway(structure: Structure, weights: Mask) -> Unanswerable:
     names = listing(name for name, runs in zip(structure.names, weights, strict=True) if runs)
     return Unanswerable(
         f"No finite estimate exists: the fit keeps improving as {names} grow without bound. These "

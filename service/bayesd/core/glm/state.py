@@ -6,6 +6,8 @@ one row, so the stored intercept is the latent value there.
 
 from dataclasses import dataclass
 
+import numpy as np
+
 from bayesd.core.arrays import Mask, Matrix, Vector
 from bayesd.core.forgetting import Clock
 from bayesd.core.gaussian import Gaussian, Quadratic
@@ -45,6 +47,10 @@ class Tuning:
     rows: int = 0
     thorough: bool = False
     converged: bool = True
+    mode: Vector | None = None
+    """Where the retained rows' sites were linearised."""
+    curvature: float = 0.0
+    """The weighted sum of their curvatures there."""
 
 
 @record
@@ -59,6 +65,13 @@ class Fit:
     """Under forgetting, how much of the prior's precision the posterior holds."""
     prior: Gaussian | None = None
     """Kept once rows decay, to save writing it out for every row."""
+    stale: bool = False
+    """Whether the mode has moved far enough since the latest refit to be worth another."""
+
+    @property
+    def is_finite(self) -> bool:
+        parts = self.posterior.root, self.posterior.mean, self.log_evidence, self.excess
+        return all(part is None or np.isfinite(part).all() for part in parts)
 
 
 @dataclass(frozen=True)

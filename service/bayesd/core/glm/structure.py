@@ -5,19 +5,21 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from bayesd import limits
 from bayesd.core.arrays import Mask, Matrix, Vector, count
 from bayesd.core.factor import measured_from, triangle
 from bayesd.core.features import Features
 from bayesd.core.gaussian import Gaussian
-from bayesd.core.glm.state import Tuning
+from bayesd.core.glm.state import Fit, GlmState, Seen, Tuning
 from bayesd.core.likelihoods import Likelihood
 from bayesd.core.moments import Moments
 from bayesd.core.priors import AutoPrior, Prior
-from bayesd.core.records import cached_property
-from bayesd.core.rows import Rows
+from bayesd.core.records import cached_property, replace
+from bayesd.core.rows import Inputs, Rows
 from bayesd.core.solvers.maps import SharedDesign
 from bayesd.core.solvers.problem import Outcomes
 from bayesd.core.standardise import standardise
+from bayesd.errors import Fault, TooLarge
 
 FLAT_STD = 1e6
 """A flat prior has no mode until the classes overlap, so this std on standard terms stands in."""
@@ -35,6 +37,11 @@ class Structure:
     def size(self) -> int:
         return self.features.size * self.likelihood.width
 
+    @cached_property
+    def cells_per_row(self) -> int:
+        """What a refit holds for each row: its inputs, its terms and its latent values."""
+        return max(len(self.features.encoders) + self.features.size + self.likelihood.width, 1)
+
     @property
     def names(self) -> tuple[str, ...]:
         if self.likelihood.classes is None:
@@ -43,12 +50,57 @@ class Structure:
             f"{name}/{term}" for name in self.likelihood.classes for term in self.features.names
         )
 
-    def map(self, design: Matrix, origin: Vector, held: Mask | None = None) -> SharedDesign:
-        """From the stored weights to the latent values at the rows of a raw design."""
-        shifted = measured_from(origin, design)
-        if held is not None and count(held):
-            shifted[:, held] = 0.0
-        return SharedDesign(shifted, self.likelihood.width)
+    def at_prior(self, *, decaying: bool) -> GlmState:
+        features = self.features
+        moments = Moments.empty(len(features.encoders), decaying=decaying)
+        origin = np.zeros(features.size)
+        tuning = Tuning(moments, np.zeros(features.group_count), thorough=True)
+        written = self.written_prior(moments, origin)
+        seen = Seen(moments, origin, features.levels, self.likelihood.classes or ())
+        return GlmState(seen, tuning, Fit(written.gaussian(tuning), written.held))
+
+    def with_levels_of(self, inputs: Inputs) -> "Structure":
+        features = self.features.grown(inputs)
+        return self if features is self.features else replace(self, features=features)
+
+    def grown(self, rows: Rows) -> "Structure":
+        """With the levels and classes of these rows, within the limits; `self` if none is new."""
+        if not rows.tallies and self.features.knows_all(rows.inputs):
+            return self
+        classes = tuple(name for tally in rows.tallies for name in tally.classes)
+        likelihood, grown = self.likelihood.including(classes), self.with_levels_of(rows.inputs)
+        if likelihood is not self.likelihood:
+            grown = replace(grown, likelihood=likelihood)
+        if limits.passes("CLASSES", likelihood.width, self.likelihood.width):
+            cause = f"{likelihood.width} classes pass the limit of {limits.stated('CLASSES')}"
+        elif limits.passes("TERMS", grown.size, self.size):
+            cause = (
+                f"{likelihood.width} classes with {grown.features.size} terms each have used up "
+                f"the model's weights: the limit is {limits.stated('TERMS')}"
+            )
+        else:
+            return grown
+        fault = Fault(
+            f"{cause}. Group the rare classes or levels; for a target that is a quantity, use kind "
+            "linear."
+        )
+        raise TooLarge(str(fault), [fault])
+
+    def origin_at(self, row: Inputs) -> Vector:
+        """The origin that measures terms from this row. Without an intercept, none can."""
+        origin: Vector = self.features.design(row)[0] * self.features.intercept
+        origin[:1] = 0.0
+        return origin
+
+    def map(self, inputs: Inputs, origin: Vector, held: Mask | None = None) -> SharedDesign:
+        """From the stored weights to the latent values of these rows."""
+        design = _measured(self.features.design(inputs), origin, held)
+        return SharedDesign(design, self.likelihood.width)
+
+    def raw_weights(self, origin: Vector, held: Mask | None = None) -> Matrix:
+        """The matrix that turns the stored weights into those of the terms as named."""
+        one_class = _measured(np.eye(self.features.size), origin, held)
+        return for_each_class(one_class, self.likelihood.width)
 
     def outcomes(self, rows: Rows) -> Outcomes:
         offset = rows.inputs.log_sizes[:, None]
@@ -96,10 +148,25 @@ class WrittenPrior:
         if features.intercept and isinstance(self.structure.prior, AutoPrior):
             scales[0], mean[0] = likelihood.intercept_std, tuning.intercept_mean
 
-        terms = np.ones_like(self.flat) if terms is None else terms
-        rows, flat, width = self.rows[np.ix_(terms, terms)], self.flat[terms], likelihood.width
-        root = np.kron(np.eye(width), triangle(rows / scales[terms, None]))
+        rows, flat, width = self.rows / scales[:, None], self.flat, likelihood.width
+        if terms is not None:
+            rows, flat, mean = rows[np.ix_(terms, terms)], flat[terms], mean[terms]
+        root = for_each_class(triangle(rows) if np.tril(rows, -1).any() else rows, width)
         if likelihood.classes and flat.any():
-            sums = np.tile(rows[flat], width) / (self.structure.sum_std * math.sqrt(width))
+            sums = np.tile(FLAT_STD * rows[flat], width) / (
+                self.structure.sum_std * math.sqrt(width)
+            )
             root = triangle(np.vstack([sums, root]))
-        return Gaussian(root.astype(np.float64), np.tile(mean[terms], width))
+        return Gaussian(root, np.tile(mean, width))
+
+
+def _measured(design: Matrix, origin: Vector, held: Mask | None) -> Matrix:
+    measured = measured_from(origin, design)
+    if held is not None and count(held):
+        measured[:, held] = 0.0
+    return measured
+
+
+def for_each_class(matrix: Matrix, width: int) -> Matrix:
+    """I ⊗ `matrix`: the same on each class's weights."""
+    return matrix if width == 1 else np.kron(np.eye(width), matrix).astype(np.float64, copy=False)

@@ -4,10 +4,11 @@ import math
 
 import numpy as np
 
+from bayesd.core import loops
 from bayesd.core.arrays import Matrix, Vector, cached_rows
 from bayesd.core.factor import stack
 from bayesd.core.gaussian import Gaussian, scatter
-from bayesd.core.glm.state import Fit, Frozen, GlmState
+from bayesd.core.glm.state import Fit, Frozen, GlmState, Seen
 from bayesd.core.glm.structure import Structure
 from bayesd.core.latent import Normal
 from bayesd.core.model import Dispersion
@@ -20,10 +21,24 @@ from bayesd.core.solvers.problem import Outcomes
 _TOLERANCE = 1e-4
 
 
+def seen_with(structure: Structure, seen: Seen, rows: Rows) -> Seen:
+    inputs, weight = rows.inputs, rows.weight
+    return Seen(
+        seen.moments.including(inputs.values, weight),
+        seen.origin if seen.rows else structure.origin_at(inputs[:1]),
+        seen.levels,
+        seen.classes,
+        seen.rows + len(weight),
+        seen.total_target + float(weight.dot(rows.target)),
+        seen.total_size + loops.total(weight if inputs.size is None else weight * inputs.size),
+        seen.clock,
+    )
+
+
 def absorb(structure: Structure, state: GlmState, rows: Rows) -> Fit | None:
     """Each row becomes a Gaussian site, at its mode. None if that cannot be found."""
     fit, outcomes = state.fit, structure.outcomes(rows)
-    design = structure.map(structure.features.design(rows.inputs), state.seen.origin, fit.held)
+    design = structure.map(rows.inputs, state.seen.origin, fit.held)
     problem = fit.posterior, design, outcomes, _TOLERANCE
     step = row_by_row(*problem) or condition(*problem)
     if step is None:
@@ -34,17 +49,14 @@ def absorb(structure: Structure, state: GlmState, rows: Rows) -> Fit | None:
     excess = with_excess(fit.excess, state.tuning.dispersion, design, outcomes, posterior.mean)
     if not math.isfinite(log_evidence):
         return None
-    return replace(fit, posterior=posterior, log_evidence=log_evidence, excess=excess)
+    return Fit(posterior, fit.held, log_evidence, excess, fit.prior_share, fit.prior, fit.stale)
 
 
 def foreseen(structure: Structure, state: GlmState, rows: Rows) -> Normal:
     """Each row's latent value, once those before it are absorbed."""
     origin, held = state.seen.origin, state.fit.held
     pieces = (
-        (
-            structure.map(structure.features.design(piece.inputs), origin, held).design,
-            structure.outcomes(piece),
-        )
+        (structure.map(piece.inputs, origin, held).design, structure.outcomes(piece))
         for piece in rows.pieces(cached_rows(structure.size))
     )
     both = foresee(state.fit.posterior, pieces, _TOLERANCE)
@@ -86,13 +98,12 @@ def widen(structure: Structure, grown: Structure, state: GlmState) -> GlmState:
     def wider(excess: Matrix | None) -> Matrix | None:
         return None if excess is None else scatter(excess, old, grown.size)
 
-    fit, frozen = state.fit, state.frozen
+    fit, tuning, frozen = state.fit, state.tuning, state.frozen
+    if tuning.mode is not None:
+        tuning = replace(tuning, mode=scatter(tuning.mode, old, grown.size))
     if frozen is not None:
         frozen = Frozen(frozen.log_likelihood.widen(old, grown.size), wider(frozen.excess))
     classes = grown.likelihood.classes or ()
-    return replace(
-        state,
-        seen=replace(state.seen, origin=origin, levels=grown.features.levels, classes=classes),
-        fit=Fit(posterior, prior.held, fit.log_evidence, wider(fit.excess), fit.prior_share),
-        frozen=frozen,
-    )
+    seen = replace(state.seen, origin=origin, levels=grown.features.levels, classes=classes)
+    fit = replace(fit, posterior=posterior, held=prior.held, excess=wider(fit.excess), prior=None)
+    return GlmState(seen, tuning, fit, state.window, frozen)

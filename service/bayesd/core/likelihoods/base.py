@@ -22,6 +22,11 @@ class Curvature:
     def __getitem__(self, rows: slice) -> "Curvature":
         return Curvature(self.values[rows], self.coupled)
 
+    @property
+    def traces(self) -> Vector:
+        traces: Vector = (self.values * (1 - self.coupled * self.values)).sum(axis=1)
+        return traces
+
     def roots(self, weight: Vector) -> Matrix:
         """For each row an L whose LᵀL is its weight times its curvature."""
         shape = np.eye(self.values.shape[1]) - self.coupled * self.values[:, None, :]

@@ -9,4 +9,4 @@ from bayesd.core.solvers.problem import Found, Problem
 def maximise(problem: Problem, solver: Solver) -> Found:
     """From scratch, and as closely as the arithmetic allows."""
     run = {"newton": newton, "gd": gradient_descent, "sgd": stochastic_descent}[solver]
-    return run(problem, problem.best_start())
+    return run(problem.best_start())

@@ -101,21 +101,20 @@ def _in_latent_space(
         replace(outcomes, offset=outcomes.offset + design.apply(prior.mean)),
         Gaussian.standard(count),
     )
-    found = newton(problem, problem.best_start(), tolerance)
+    found = newton(problem.best_start(), tolerance)
     if not found.converged:
         return None
-    curvature = outcomes.loss.curvature(problem.latent(found.point))
+    curvature = outcomes.loss.curvature(found.end.latent)
     root = design.absorb(prior.root, curvature, outcomes.weight)
     mode = prior.mean + solve(prior.root, directions @ found.point)
-    return Gaussian(root, mode), problem.value(found.point)
+    return Gaussian(root, mode), found.end.value
 
 
 def _in_weight_space(
     prior: Gaussian, design: SharedDesign, outcomes: Outcomes, tolerance: float
 ) -> tuple[Gaussian, float] | None:
     coordinates = Coordinates.of(design, outcomes, prior)
-    problem = coordinates.problem(prior)
-    found = newton(problem, problem.best_start(), tolerance)
+    found = newton(coordinates.problem(prior).best_start(), tolerance)
     if not found.converged:
         return None
-    return coordinates.laplace(problem, found.point), problem.value(found.point)
+    return coordinates.over_weights(found.laplace), found.end.value

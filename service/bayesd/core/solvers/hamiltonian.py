@@ -29,15 +29,15 @@ def hamiltonian(problem: Problem, laplace: Gaussian) -> Chains:
     The chains move in units of the Laplace posterior, where the true one is nearly standard normal.
     """
     random, size = np.random.default_rng(0), len(laplace.mean)
-    cells = problem.latent(laplace.mean).size + size
+    cells = problem.at(laplace.mean).latent.size + size
     count = int(np.clip(_CELLS_PER_STEP // cells, 8, 256))
     spread = solve(laplace.root, np.eye(size))
 
     def height(position: Matrix) -> Vector:
-        return problem.smooth_values(laplace.mean + position @ spread.T)
+        return problem.at(laplace.mean + position @ spread.T).smooth_value
 
     def force(position: Matrix) -> Matrix:
-        return problem.gradient(laplace.mean + position @ spread.T) @ spread
+        return problem.at(laplace.mean + position @ spread.T).gradient @ spread
 
     position = np.zeros((count, size))
     stride, kept = size**-0.25, []

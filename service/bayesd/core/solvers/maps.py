@@ -6,7 +6,7 @@ from typing import Protocol
 
 import numpy as np
 
-from bayesd.core.arrays import Indices, Matrix, Vector, blocks
+from bayesd.core.arrays import Indices, Matrix, Vector, blocks, cached_rows
 from bayesd.core.factor import stack
 from bayesd.core.likelihoods.base import Curvature
 from bayesd.core.records import record
@@ -55,19 +55,17 @@ class SharedDesign:
     def gram(self, curvature: Curvature, weight: Vector) -> Matrix:
         rows, terms = self.design.shape
         gram = np.zeros((self.width * terms,) * 2)
-        for block in blocks(rows, len(gram)):
+        step = max(cached_rows(len(gram)), len(gram))
+        for block in (slice(at, at + step) for at in range(0, rows, step)):
             design, values = self.design[block], curvature.values[block]
-            weighted = np.sqrt(weight[block])[:, None]
+            weighted = weight[block, None] * values
             for k in range(self.width):
-                scaled, own = (
-                    design * (weighted * np.sqrt(values[:, k, None])),
-                    slice(k * terms, (k + 1) * terms),
-                )
+                own = slice(k * terms, (k + 1) * terms)
+                scaled = design * np.sqrt(weighted[:, k, None])
                 gram[own, own] += scaled.T @ scaled
             if curvature.coupled:
-                joint = ((weighted * values)[:, :, None] * design[:, None, :]).reshape(
-                    len(design), -1
-                )
+                shares = np.sqrt(weight[block, None]) * values
+                joint = (shares[:, :, None] * design[:, None, :]).reshape(len(design), -1)
                 gram -= joint.T @ joint
         return gram
 

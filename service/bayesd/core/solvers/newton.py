@@ -6,54 +6,75 @@ import numpy as np
 
 from bayesd.core.arrays import Matrix, Vector
 from bayesd.core.solution import solve
-from bayesd.core.solvers.problem import Found, Problem
+from bayesd.core.solvers.problem import Found, Point
 
 _ITERATIONS = 400
 _STALLS = 5
 _SUFFICIENT_GAIN = 1e-4
 _ROUNDING = 1e-13
+_LEAST_SHRINKAGE = 10
 # Keeps the LASSO's active set solvable when columns are collinear. Later steps undo its bias.
 _DAMPING = 1e-11
 
 
-def newton(problem: Problem, start: Vector, tolerance: float = 1e-14) -> Found:
+def newton(start: Point, tolerance: float = 1e-14) -> Found:
     """Stops after a step whose squared length, in posterior stds, is below `tolerance`.
 
     Gives up where rounding hides the way: steps keep being cut short, and gain nothing.
     """
-    point, value, previous, stalls = start, problem.value(start), math.inf, 0
+    point, previous, stalls = start, math.inf, 0
     for _ in range(_ITERATIONS):
-        step, gain = newton_step(problem, point)
+        step, gain = newton_step(point)
         if not math.isfinite(gain):
             break
-        slack = _ROUNDING * (1 + abs(value))
+        slack = _ROUNDING * (1 + abs(point.value))
         if gain < tolerance or previous <= gain < 1e4 * slack:
-            return Found(point + step, converged=True)
+            return Found(point.moved(step), converged=True, root=point.root)
         share, previous = 1.0, gain
-        while not (reached := problem.value(point + share * step)) >= (
-            value + _SUFFICIENT_GAIN * share * gain - slack
+        while not (reached := point.moved(share * step)).value >= (
+            point.value + _SUFFICIENT_GAIN * share * gain - slack
         ):
             share /= 2 if share > 0.01 else 16
             if share == 0:
                 return Found(point, converged=False)
-        stalls += share < 1 and reached <= value + slack
-        point, value = point + share * step, reached
+        stalls += share < 1 and reached.value <= point.value + slack
+        point = reached
         if stalls == _STALLS:
             break
     return Found(point, converged=False)
 
 
-def newton_step(problem: Problem, point: Vector) -> tuple[Vector, float]:
+def approach(start: Point, root: Matrix, tolerance: float) -> Point:
+    """A better start, by steps that take the curvature to be `root`: O(d) a row, and not O(d²).
+
+    They go on for as long as each gains, and leaves a small share of the way for the next.
+    """
+    point, previous = start, math.inf
+    while True:
+        step, gain = _to_the_peak(root, point.gradient)
+        if not gain < previous / _LEAST_SHRINKAGE:
+            return point
+        if not (reached := point.moved(step)).value > point.value + gain / 4:
+            return point
+        if gain < tolerance:
+            return reached
+        point, previous = reached, gain
+
+
+def newton_step(point: Point) -> tuple[Vector, float]:
     """The step to the peak of the local quadratic, and the gain that the slope promises for it."""
-    root, gradient = problem.curvature_root(problem.latent(point)), problem.gradient(point)
+    root, gradient, l1, at = point.root, point.gradient, point.problem.l1, point.unknowns
     if not (np.isfinite(root).all() and np.isfinite(gradient).all()):
-        return np.zeros_like(point), math.nan
-    if problem.l1 is not None:
-        step = _lasso(root.T @ root, gradient, problem.l1, point) - point
-        saved = float(problem.l1 @ (np.abs(point) - np.abs(point + step)))
-        return step, float(gradient @ step) + saved
+        return np.zeros_like(at), math.nan
+    if l1 is None:
+        return _to_the_peak(root, gradient)
+    step = _lasso(root.T @ root, gradient, l1, at) - at
+    return step, float(gradient @ step + l1 @ (np.abs(at) - np.abs(at + step)))
+
+
+def _to_the_peak(root: Matrix, gradient: Vector) -> tuple[Vector, float]:
     if not root.diagonal().all():
-        return np.zeros_like(point), math.nan
+        return np.zeros_like(gradient), math.nan
     whitened = solve(root, gradient, transposed=True)
     return solve(root, whitened), float(whitened @ whitened)
 

@@ -9,7 +9,7 @@ import numpy as np
 from bayesd.core.arrays import Indices, Matrix, Vector, column_norms
 from bayesd.core.factor import triangle
 from bayesd.core.gaussian import Gaussian
-from bayesd.core.likelihoods.base import Loss
+from bayesd.core.likelihoods.base import Curvature, Loss
 from bayesd.core.records import cached_property, record
 from bayesd.core.solution import solve
 from bayesd.core.solvers.maps import LatentMap, SharedDesign
@@ -40,12 +40,6 @@ class Outcomes:
 
 
 @record
-class Found:
-    point: Vector
-    converged: bool
-
-
-@record
 class Problem:
     """Σ weight·log p(y | offset + J·u) − ½‖A·(u − m)‖² − Σ `l1`·|u|, where the prior is (A, m).
 
@@ -57,69 +51,109 @@ class Problem:
     prior: Gaussian
     l1: Vector | None = None
 
-    def latent(self, point: Vector) -> Matrix:
-        return self.outcomes.offset + self.map.apply(point)
+    def at(self, unknowns: Vector) -> "Point":
+        return Point(self, unknowns)
 
-    def smooth_values(self, points: Matrix) -> Vector:
-        """Without the L1 term. Like `gradient`, it takes one point or many."""
-        distance = (points - self.prior.mean) @ self.prior.root.T
-        values: Vector = (
-            self.outcomes.log_density(self.latent(points)) - (distance**2).sum(axis=-1) / 2
-        )
-        return values
-
-    def value(self, point: Vector) -> float:
-        value = float(self.smooth_values(point)) - self.sparsity_cost(point)
-        return value if math.isfinite(value) else -math.inf
-
-    def sparsity_cost(self, point: Vector) -> float:
-        return 0.0 if self.l1 is None else float(self.l1 @ np.abs(point))
-
-    def gradient(self, point: Vector) -> Vector:
-        """Of the smooth part."""
-        return self.map.pull_back(self.outcomes.gradient(self.latent(point))) + self.prior_pull(
-            point
-        )
-
-    def prior_pull(self, point: Vector) -> Vector:
-        return (self.prior.mean - point) @ self.prior.root.T @ self.prior.root
+    def prior_pull(self, unknowns: Vector) -> Vector:
+        return (self.prior.mean - unknowns) @ self.prior.root.T @ self.prior.root
 
     def curvature_root(self, latent: Matrix) -> Matrix:
         """The triangular root of the negative Hessian."""
         curvature, weight = self.outcomes.loss.curvature(latent), self.outcomes.weight
-        with suppress(np.linalg.LinAlgError):
-            hessian = self._prior_precision + self.map.gram(curvature, weight)
-            root: Matrix = np.linalg.cholesky(hessian).astype(np.float64, copy=False).T
-            if root.diagonal().max() < _TRUSTED_SPAN * root.diagonal().min():
-                return root
-        return self.map.absorb(self.prior.root, curvature, weight)
+        root = _trusted_cholesky(self._prior_precision + self.map.gram(curvature, weight))
+        return self.map.absorb(self.prior.root, curvature, weight) if root is None else root
 
     @cached_property
     def _prior_precision(self) -> Matrix:
         return self.prior.root.T @ self.prior.root
 
-    def best_start(self, *candidates: Vector) -> Vector:
+    def best_start(self, *candidates: Vector) -> "Point":
         """An earlier mode can be a worse start than the prior's mean, and both can overflow."""
-        start = (
-            max((*candidates, self.prior.mean), key=self.value) if candidates else self.prior.mean
-        )
-        outcomes = self.outcomes
+        start, outcomes = _highest(*map(self.at, (*candidates, self.prior.mean))), self.outcomes
         guess = outcomes.loss.guess(outcomes.target)
-        if guess is None or (np.abs(self.latent(start) - guess) < _FAR_FROM_GUESS).all():
+        if guess is None or (np.abs(start.latent - guess) < _FAR_FROM_GUESS).all():
             return start
-        # The least-squares fit to the guesses, each weighted by its curvature.
-        pull = (
-            outcomes.weight[:, None]
-            * outcomes.loss.curvature(guess).values
-            * (guess - outcomes.offset)
-        )
-        root, zero = self.curvature_root(guess), np.zeros_like(start)
+        root, zero = self.curvature_root(guess), self.at(np.zeros_like(start.unknowns))
         if not root.diagonal().all():
-            return max(start, zero, key=self.value)
-        fitted = solve(
-            root, solve(root, self.map.pull_back(pull) + self.prior_pull(zero), transposed=True)
-        )
-        return max(start, fitted, zero, key=self.value)
+            return _highest(start, zero)
+        # The least-squares fit to the guesses, each weighted by its curvature.
+        precision = outcomes.weight[:, None] * outcomes.loss.curvature(guess).values
+        pull = self.map.pull_back(precision * (guess - outcomes.offset))
+        whitened = solve(root, pull + self.prior_pull(zero.unknowns), transposed=True)
+        return _highest(start, self.at(solve(root, whitened)), zero)
+
+
+@record
+class Point:
+    """A problem at some unknowns. Each pass over the rows is made once, and only if needed.
+
+    For `smooth_value` and `gradient`, the unknowns may be many points, one to a row.
+    """
+
+    problem: Problem
+    unknowns: Vector
+
+    @cached_property
+    def latent(self) -> Matrix:
+        return self.problem.outcomes.offset + self.problem.map.apply(self.unknowns)
+
+    @property
+    def smooth_value(self) -> Vector:
+        """Without the L1 term."""
+        prior, log_likelihood = self.problem.prior, self.problem.outcomes.log_density(self.latent)
+        distance = (self.unknowns - prior.mean) @ prior.root.T
+        value: Vector = log_likelihood - np.vecdot(distance, distance) / 2
+        return value
+
+    @cached_property
+    def value(self) -> float:
+        l1 = self.problem.l1
+        value = float(self.smooth_value - (0.0 if l1 is None else l1 @ np.abs(self.unknowns)))
+        return value if math.isfinite(value) else -math.inf
+
+    @cached_property
+    def gradient(self) -> Vector:
+        """Of the smooth part."""
+        problem = self.problem
+        pull = problem.map.pull_back(problem.outcomes.gradient(self.latent))
+        return pull + problem.prior_pull(self.unknowns)
+
+    @cached_property
+    def root(self) -> Matrix:
+        return self.problem.curvature_root(self.latent)
+
+    def moved(self, step: Vector) -> "Point":
+        return Point(self.problem, self.unknowns + step)
+
+
+@record
+class Found:
+    end: Point
+    converged: bool
+    root: Matrix | None = None
+    """Of the curvature a last, small step away, if the solver had that."""
+
+    @property
+    def point(self) -> Vector:
+        return self.end.unknowns
+
+    @property
+    def laplace(self) -> Gaussian:
+        """The Gaussian that matches the problem there."""
+        return Gaussian(self.end.root if self.root is None else self.root, self.point)
+
+
+def _highest(*points: Point) -> Point:
+    return max(points, key=lambda point: point.value)
+
+
+def _trusted_cholesky(gram: Matrix) -> Matrix | None:
+    """The upper triangular root, or None where only a QR of the rows would keep enough digits."""
+    with suppress(np.linalg.LinAlgError):
+        root: Matrix = np.linalg.cholesky(gram).astype(np.float64, copy=False).T
+        if root.diagonal().max() < _TRUSTED_SPAN * root.diagonal().min():
+            return root
+    return None
 
 
 @dataclass(frozen=True)
@@ -137,10 +171,7 @@ class Coordinates:
     ) -> "Coordinates":
         """Under an `l1` penalty, columns are only centred and scaled, so that it stays a sum."""
         terms = design.design.shape[1]
-        guess = outcomes.loss.guess(outcomes.target)
-        typical = 1.0 if guess is None else outcomes.loss.curvature(guess).values[:, 0]
-        rows = design.design * np.sqrt(outcomes.weight * typical)[:, None]
-        root = triangle(np.vstack([prior.root[-terms:, -terms:], rows]))
+        root = _typical_root(design.design, outcomes, prior.root[-terms:, -terms:])
         if l1 is not None:
             free = int(l1[0] == 0)
             root[free:] = np.diag(column_norms(root[free:]))[free:]
@@ -150,9 +181,11 @@ class Coordinates:
 
     def problem(self, prior: Gaussian, l1: Vector | None = None) -> Problem:
         """For a prior and an L1 penalty that are given in weights."""
-        moved = Gaussian(self._each(prior.root, self.inverse), self.unknowns(prior.mean))
         scaled = None if l1 is None else np.tile(l1 * self.inverse.diagonal(), self.design.width)
-        return Problem(self.design, self.outcomes, moved, scaled)
+        return Problem(self.design, self.outcomes, self.over_unknowns(prior), scaled)
+
+    def over_unknowns(self, gaussian: Gaussian) -> Gaussian:
+        return Gaussian(self._each(gaussian.root, self.inverse), self.unknowns(gaussian.mean))
 
     def unknowns(self, weights: Vector) -> Vector:
         return self._each(weights, self.root.T)
@@ -160,12 +193,23 @@ class Coordinates:
     def weights(self, unknowns: Vector) -> Vector:
         return self._each(unknowns, self.inverse.T)
 
-    def laplace(self, problem: Problem, mode: Vector) -> Gaussian:
-        """The Gaussian over the weights that matches the problem at its mode."""
-        root = problem.curvature_root(problem.latent(mode))
-        return Gaussian(self._each(root, self.root), self.weights(mode))
+    def over_weights(self, gaussian: Gaussian) -> Gaussian:
+        return Gaussian(self._each(gaussian.root, self.root), self.weights(gaussian.mean))
 
     @staticmethod
     def _each(array: Matrix, factor: Matrix) -> Matrix:
         """array·(I ⊗ factor)."""
         return (array.reshape(-1, len(factor)) @ factor).reshape(array.shape)
+
+
+def _typical_root(design: Matrix, outcomes: Outcomes, prior_root: Matrix) -> Matrix:
+    """Of the curvature in one latent value's weights, roughly as it will be at the mode."""
+    guess = outcomes.loss.guess(outcomes.target)
+    typical = np.ones((len(design), 1)) if guess is None else outcomes.loss.curvature(guess).values
+    gram = SharedDesign(design, 1).gram(Curvature(typical), outcomes.weight)
+    gram += prior_root.T @ prior_root
+    # Judged on columns of unit length, so that units do not matter.
+    lengths = np.sqrt(gram.diagonal())
+    if (root := _trusted_cholesky(gram / lengths / lengths[:, None])) is not None:
+        return root * lengths
+    return triangle(np.vstack([prior_root, design * np.sqrt(outcomes.weight[:, None] * typical)]))

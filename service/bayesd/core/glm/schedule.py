@@ -1,0 +1,69 @@
+"""When to refit. A row's site is linearised once, and goes stale as the mode moves on."""
+
+from bayesd.core.glm.state import Fit, GlmState
+from bayesd.core.records import replace
+
+# In operations: the largest refit that is done on the spot, and how much each row may pay for the
+# refits that come early.
+_INLINE_REFIT = 6e7
+_REFIT_PER_ROW = 1e6
+# Under forgetting, the fresh rows' share of the others at which a refit is due, and overdue.
+_DUE, _OVERDUE = 0.5, 3.0
+_CHECKS_PER_DOUBLING = 128
+# With less curvature than this for each weight, latent values move far at little cost in stds.
+_LEAST_CURVATURE = 3.0
+# The error that is let pass, in posterior stds: the cheaper a refit, the smaller.
+_ERROR_PER_OPERATION, _MOST_ERROR = 1 / 3e8, 0.25
+
+
+def refit_cost(state: GlmState) -> float:
+    size = len(state.fit.posterior.mean)
+    return float(len(state.window) * (size**2 + 1500) + 3 * size**3)
+
+
+def is_due(state: GlmState) -> bool:
+    """Each time the rows grow by a quarter, and sooner if the sites are stale and that is cheap."""
+    since, retained = state.seen.rows - state.tuning.rows, len(state.window)
+    if 4 * since >= retained - since or state.seen.clock.has_turned(_DUE):
+        return since > 0
+    if state.fit.stale and 32 * since >= retained and since * _REFIT_PER_ROW >= refit_cost(state):
+        return True
+    return state.seen.moments.outgrew(state.tuning.moments)
+
+
+def is_small(state: GlmState) -> bool:
+    return refit_cost(state) <= _INLINE_REFIT
+
+
+def cannot_wait(state: GlmState, added: int) -> bool:
+    """Whether these rows call for a refit on the spot, however large.
+
+    So they do if it costs little more than absorbing them. And memory must stay bounded even if
+    the refits asked for fall behind, or nobody runs them.
+    """
+    since, before = state.seen.rows - state.tuning.rows, len(state.window)
+    overdue = 2 * since + added > before or state.seen.clock.has_turned(_OVERDUE)
+    return overdue or 4 * added >= before
+
+
+def watched(state: GlmState, added: int, fit: Fit) -> Fit:
+    """`fit`, which has absorbed `added` rows since `state`, judged now and then for staleness."""
+    since = state.seen.rows - state.tuning.rows
+    every = max(len(state.window) - since, 0) // _CHECKS_PER_DOUBLING + 1
+    if since % every + added < every:
+        return fit
+    return replace(fit, stale=_is_stale(state, fit))
+
+
+def _is_stale(state: GlmState, fit: Fit) -> bool:
+    """A site's error grows as the square of how far its latent value has moved.
+
+    If the mode has moved D stds, that leaves each of d weights up to about D² / √(C·d) stds off,
+    where C is the sum of the rows' curvatures.
+    """
+    tuning, size = state.tuning, len(fit.posterior.mean)
+    if tuning.mode is None or tuning.curvature < _LEAST_CURVATURE * size:
+        return True
+    moved = fit.posterior.root @ (fit.posterior.mean - tuning.mode)
+    allowed = min(_ERROR_PER_OPERATION * refit_cost(state), _MOST_ERROR)
+    return bool(moved @ moved > allowed * (tuning.curvature * size) ** 0.5)

@@ -1,0 +1,89 @@
+"""When a refit comes, and how near a quick one gets."""
+
+import numpy as np
+import pytest
+from scipy import optimize
+from scipy.special import expit
+
+from bayesd.core.gaussian import Gaussian
+from bayesd.core.likelihoods import Bernoulli
+from bayesd.core.rows import Inputs, Rows
+from bayesd.core.solvers.maps import SharedDesign
+from bayesd.core.solvers.newton import approach, newton
+from bayesd.core.solvers.problem import Coordinates, Outcomes
+from tests.support.models import spec_of
+
+EMPTY = spec_of("logistic", "abc").build()
+
+
+def simulate(count, slope=1.0, seed=0):
+    random = np.random.default_rng(seed)
+    x = random.normal(size=(count, 3))
+    target = slope * x[:, 0] - x[:, 1] > random.logistic(size=count)
+    return Rows(Inputs(x), 1.0 * target, np.ones(count))
+
+
+def first_refit(model, rows):
+    """How many rows it came after, and the model just before."""
+    for count, piece in enumerate(rows.pieces(20), 1):
+        before, model = model, model.learn(piece)
+        if model.state.tuning is not before.state.tuning:
+            return 20 * count, before
+    raise AssertionError("no refit came")
+
+
+def gap(model):
+    """The worst weight's distance from the batch answer, in posterior stds."""
+    found, expected = model.summarise(), model.refit().summarise()
+    return np.abs((found.mean - expected.mean) / expected.std).max()
+
+
+def test_a_steady_stream_is_refitted_only_when_it_has_grown_by_a_quarter():
+    rows, before = first_refit(EMPTY.learn(simulate(8000)), simulate(2100, seed=1))
+    assert rows == 2000
+    assert gap(before) < 0.03
+
+
+def test_a_stream_that_changes_is_refitted_before_its_sites_are_far_off():
+    rows, before = first_refit(EMPTY.learn(simulate(8000)), simulate(2100, slope=-1, seed=1))
+    assert rows < 400
+    assert gap(before) < 0.2
+
+
+def test_rows_that_say_little_about_each_weight_are_refitted_at_each_thirty_second():
+    rows = simulate(700, slope=1000)
+    assert first_refit(EMPTY.learn(rows[:620]), rows[620:])[0] == 20
+
+
+def test_a_quick_refit_is_within_a_hundredth_of_a_std_of_a_thorough_one():
+    rows = simulate(900)
+    quick = EMPTY.learn(rows[:600]).learn(rows[600:])
+    assert gap(quick) < 0.01
+    np.testing.assert_allclose(quick.summarise().std, quick.refit().summarise().std, rtol=2e-3)
+
+
+def test_the_tuned_scale_solves_mackays_equation_under_its_hyperprior():
+    rows = simulate(60, slope=4)
+    model = EMPTY.learn(rows).refit()
+    summary, spread = model.summarise(), rows.inputs.values.std(axis=0)
+    weights, stds = summary.mean[1:] * spread, summary.std[1:] * spread
+
+    def slope(log_scale):
+        return (weights @ weights + stds @ stds) * np.exp(-2 * log_scale) - 3 - log_scale / 0.5**2
+
+    assert model.state.tuning.log_scales[0] == pytest.approx(optimize.brentq(slope, -5, 5))
+
+
+@pytest.mark.parametrize(("misjudged", "arrives"), [(1.05, True), (1e-3, False), (1e3, False)])
+def test_approaching_by_a_known_curvature_never_loses_ground(misjudged, arrives):
+    rows, prior = simulate(300, slope=0.3), Gaussian.standard(3)
+    x, outcomes = rows.inputs.values, Outcomes(Bernoulli(), rows.target, rows.weight, 0.0)
+    coordinates = Coordinates.of(SharedDesign(x, 1), outcomes, prior)
+    mode = newton(coordinates.problem(prior).best_start()).end
+    weights = coordinates.weights(mode.unknowns)
+    np.testing.assert_allclose((rows.target - expit(x @ weights)) @ x, weights, atol=1e-10)
+
+    start = mode.moved(np.ones(3))
+    reached = approach(start, misjudged * mode.root, 1e-12)
+    assert reached.value >= start.value
+    assert (mode.value - reached.value < 1e-10) == arrives
