@@ -89,6 +89,13 @@ def test_a_level_keeps_the_spelling_that_the_model_holds(server, kind):
     assert answer["mean"] == model.predict("São Paulo")["mean"] != model.predict("c")["mean"]
 
 
+def test_a_curly_apostrophe_makes_no_new_level(server):
+    model = server.linear(ZONE)
+    model.observe("O'Neil", 1)
+    assert codes(model.post("observe", {"x": "O’Neil", "y": 2})) == ["respelled"]
+    assert model.posterior()["terms"] == ["intercept", "zone=O'Neil"]
+
+
 def test_levels_and_classes_are_one_within_a_request_and_across_requests(server):
     model = server.create({"kind": "dirichlet_multinomial", "inputs": ZONE})
     assert codes(model.post("observe", "zone,y\nNorth,Cat\nNORTH,cat\n", type=CSV)) == ["respelled"]

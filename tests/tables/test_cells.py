@@ -41,3 +41,26 @@ def test_the_nearest_level_is_sought_only_for_faults_that_are_shown(monkeypatch)
     batch = schema.convert(Table(1000, columns=[[f"c{n}" for n in range(1000)]]))
     assert len(batch.faults) == 1000
     assert sought == [f"c{n}" for n in range(limits.REPORTED_FAULTS)]
+
+
+@pytest.mark.parametrize(
+    ("typed", "known"),
+    [
+        ("O’Neil", "O'Neil"),
+        ("O'Neil", "O’Neil"),
+        ("o´neil", "O'Neil"),
+        ("McDonald’s", "McDonald's"),
+        ("\u200bMcDonald", "McDonald"),
+        ("“iPad” 11″", '"iPad" 11"'),
+        ("Leeds – McGill", "Leeds - McGill"),
+    ],
+)
+def test_a_name_is_the_same_however_its_quotes_and_hyphens_were_typed(typed, known):
+    assert LabelCells((known, "other")).read(typed, text=True) == known
+    assert LabelCells((known, typed)).read(typed, text=True) == typed
+    with pytest.raises(BadCell, match="not among the declared"):
+        LabelCells((known,), exact=True).read(typed, text=True)
+
+
+def test_a_name_without_its_apostrophe_is_another_name():
+    assert cells.fold("we’re") != cells.fold("were")

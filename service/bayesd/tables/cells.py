@@ -28,7 +28,17 @@ _TRUTH = {
     **dict.fromkeys(("true", "t", "yes", "y", "1", "1.0", "wahr", "vrai"), 1.0),
     **dict.fromkeys(("false", "f", "no", "n", "0", "0.0", "falsch", "faux"), 0.0),
 }
-_INVISIBLE = dict.fromkeys(map(ord, "\u00ad\u200b\u200e\u200f\u2060\ufeff"))
+# What keyboards and word processors put for these, and what they add unseen.
+_TYPOGRAPHY = {
+    ord(variant): plain
+    for plain, variants in {
+        "'": "‘’‚‛ʻʼ´′",
+        '"': "“”„‟″",
+        "-": "‐‑‒–—−",
+        "": "\u00ad\u200b\u200e\u200f\u2060\ufeff",
+    }.items()
+    for variant in variants
+}
 
 
 class BadCell(ValueError):
@@ -211,9 +221,13 @@ class TextCells(LabelCells):
 def fold(name: str) -> str:
     """The same for names that differ only by case, spaces or Unicode form."""
     if not name.isascii():
-        name = unicodedata.normalize("NFKC", unicodedata.normalize("NFKC", name).casefold())
-        name = name.translate(_INVISIBLE)
+        name = _plainly(_plainly(name).casefold())
     return " ".join(name.lower().split())
+
+
+def _plainly(name: str) -> str:
+    """In one Unicode form, with straight quotes and plain hyphens."""
+    return unicodedata.normalize("NFKC", name.translate(_TYPOGRAPHY))
 
 
 def usual_spelling(name: str, alike: Sequence[str], mend: str) -> str:
@@ -228,7 +242,7 @@ def usual_spelling(name: str, alike: Sequence[str], mend: str) -> str:
 
 def _could_be_codes(*names: str) -> bool:
     """No change of case that people or programs make turns one into the other: "aB" and "Ab"."""
-    one, other = (unicodedata.normalize("NFKC", "".join(name.split())) for name in names)
+    one, other = ("".join(_plainly(name).split()) for name in names)
     if one == other or any(name in (name.lower(), name.upper()) for name in names):
         return False
     return one[0] != other[0] or not any(
