@@ -1,22 +1,24 @@
 """Predictions as CSV, NDJSON or Arrow, written a column at a time."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from typing import Any
 
 import numpy as np
 import orjson
 import pyarrow as pa
-import pyarrow.compute as pc
 import pyarrow.csv
 
 from bayesd.api.accept import ARROW, CSV, NDJSON
 from bayesd.api.answering import notices
 from bayesd.api.predictions import Field, Predictions
-from bayesd.core.arrays import Vector
+from bayesd.core.arrays import Indices, Vector
 from bayesd.core.model import Caveat, Label
 from bayesd.core.rows import positions
+from bayesd.tables.arrow_buffers import end_to_end, from_numbers, from_texts
 from bayesd.tables.cells import label as level_name
 from bayesd.tables.formulas import defuse
+
+_NULL = from_texts(["null"])[0]
 
 
 def write(predictions: Predictions, version: int, media_type: str) -> memoryview:
@@ -24,10 +26,17 @@ def write(predictions: Predictions, version: int, media_type: str) -> memoryview
 
 
 def _arrow(predictions: Predictions, version: int) -> memoryview:
-    table, sink = _table(predictions, version, level_name), pa.BufferOutputStream()
-    with pa.ipc.new_stream(sink, table.schema) as writer:
-        writer.write_table(table)
-    return memoryview(sink.getvalue())
+    table = _table(predictions, version, level_name)
+
+    def write_to(sink: Any) -> Any:
+        with pa.ipc.new_stream(sink, table.schema) as writer:
+            writer.write_table(table)
+        return sink
+
+    # Measured first, since a buffer that grows is copied each time that it does.
+    buffer = pa.allocate_buffer(write_to(pa.MockOutputStream()).size())
+    write_to(pa.FixedSizeBufferWriter(buffer))
+    return memoryview(buffer)
 
 
 def _csv(predictions: Predictions, version: int) -> memoryview:
@@ -43,7 +52,7 @@ def _table(predictions: Predictions, version: int, spell: Callable[[Label], str]
     if predictions.prediction.label is not None:
         columns["label"] = _labels(predictions, lambda x: None if x is None else spell(x))
     columns["warnings"] = _warnings(predictions, lambda found: " ".join(c.code for c in found))
-    return pa.table(columns | {"version": np.full(count, version)})
+    return pa.table(columns | {"version": from_numbers(np.full(count, version))})
 
 
 def _ndjson(predictions: Predictions, version: int) -> memoryview:
@@ -52,9 +61,7 @@ def _ndjson(predictions: Predictions, version: int) -> memoryview:
     if predictions.prediction.label is not None:
         parts += [',"label":', _labels(predictions, _json)]
     parts += [',"warnings":', _warnings(predictions, lambda found: _json(notices(found))), "}\n"]
-    lines = pc.binary_join_element_wise(*(_large(part) for part in parts), _large(""))
-    _, offsets, text = lines.buffers()
-    return memoryview(text)[: np.frombuffer(offsets, np.int64)[len(lines)]]
+    return end_to_end(*parts)
 
 
 def _members(fields: dict[str, Field], count: int) -> Iterator[Any]:
@@ -63,7 +70,7 @@ def _members(fields: dict[str, Field], count: int) -> Iterator[Any]:
         if isinstance(field, dict):
             yield from ("{", *_members(field, count), "}")
         elif isinstance(field, np.ndarray):
-            yield _numbers(field, count).cast(pa.string()).fill_null("null")
+            yield _numbers(field, count).cast(pa.large_string()).fill_null(_NULL)
         else:
             yield _json(field)
 
@@ -78,15 +85,14 @@ def _leaves(fields: dict[str, Field], path: str = "") -> Iterator[tuple[str, Vec
 
 def _numbers(field: Vector | float, count: int) -> pa.Array:
     values = np.ascontiguousarray(np.broadcast_to(field, count), np.float64)
-    finite = np.isfinite(values)
-    return pa.array(values, mask=None if finite.all() else ~finite)
+    return from_numbers(values, np.isfinite(values))
 
 
 def _labels(predictions: Predictions, spell: Callable[[Label | None], str | None]) -> pa.Array:
     labels = predictions.prediction.label or ()
     codes = positions(dict.fromkeys(labels))
-    texts = pa.array(map(spell, codes), pa.string())
-    return texts.take(np.fromiter(map(codes.__getitem__, labels), np.int64, len(labels)))
+    which = np.fromiter(map(codes.__getitem__, labels), np.int64, len(labels))
+    return _picked(map(spell, codes), which)
 
 
 def _warnings(predictions: Predictions, spell: Callable[[list[Caveat]], str]) -> pa.Array:
@@ -99,13 +105,11 @@ def _warnings(predictions: Predictions, spell: Callable[[list[Caveat]], str]) ->
         combinations += [[*combinations[at], caveat] for at in before.tolist()]
     used = np.bincount(which, minlength=len(combinations)).tolist()
     texts = [spell(found) if count else "" for found, count in zip(combinations, used, strict=True)]
-    return pa.array(texts, pa.string()).take(which)
+    return _picked(texts, which)
 
 
-def _large(part: Any) -> Any:
-    return (
-        pa.scalar(part, pa.large_string()) if isinstance(part, str) else part.cast("large_string")
-    )
+def _picked(texts: Iterable[str | None], which: Indices) -> pa.Array:
+    return from_texts(texts).cast(pa.string()).take(from_numbers(which))
 
 
 def _json(value: object) -> str:

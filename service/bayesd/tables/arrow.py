@@ -9,20 +9,12 @@ from typing import Any
 
 import numpy as np
 import pyarrow as pa
-import pyarrow.parquet
 
 from bayesd import limits
 from bayesd.errors import BadInput, Fault, TooLarge
 from bayesd.tables import ipc
-from bayesd.tables.arrow_columns import (
-    coded,
-    is_readable,
-    is_text,
-    nulls,
-    raw_column,
-    stored,
-    whole,
-)
+from bayesd.tables.arrow_buffers import nulls, stored
+from bayesd.tables.arrow_columns import coded, is_readable, is_text, raw_column, whole
 from bayesd.tables.columns import Coded, Table
 from bayesd.tables.dialect import Dialect, Options
 from bayesd.tables.headers import Placing
@@ -188,7 +180,9 @@ class ParquetReader(_TypedReader):
             return self._slab(list(self._batches(data)))
 
     def _batches(self, data: bytes) -> Iterator[Any]:
-        file = pyarrow.parquet.ParquetFile(pa.BufferReader(data))
+        from pyarrow.parquet import ParquetFile  # It loads the libraries of three clouds.
+
+        file = ParquetFile(pa.BufferReader(data))
         fields, metadata = file.schema_arrow, file.metadata
         names = [fields.names[at] for at in self._begin(fields)]
         groups = list(map(metadata.row_group, range(metadata.num_row_groups)))
@@ -208,9 +202,7 @@ class ParquetReader(_TypedReader):
             for name in names
             if all(group.column(leaves[name]).has_dictionary_page for group in groups)
         ]
-        file = pyarrow.parquet.ParquetFile(
-            pa.BufferReader(data), metadata=metadata, read_dictionary=repeating
-        )
+        file = ParquetFile(pa.BufferReader(data), metadata=metadata, read_dictionary=repeating)
         size = 0
         for batch in file.iter_batches(_PARQUET_ROWS, columns=names, use_threads=False):
             size += sum(column.nbytes for column in batch.columns if is_text(column.type))

@@ -1,7 +1,4 @@
-"""From Arrow arrays to raw columns: a vector where every cell is plainly good, or else codes.
-
-Arrays are read by their buffers, since pyarrow's own conversions import pandas where it is found.
-"""
+"""From Arrow arrays to raw columns: a vector where every cell is plainly good, or else codes."""
 
 from datetime import UTC, datetime, timedelta, tzinfo
 from typing import Any
@@ -11,7 +8,8 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from pyarrow import types
 
-from bayesd.core.arrays import Mask, Vector
+from bayesd.core.arrays import Vector
+from bayesd.tables.arrow_buffers import from_numbers, nulls, stored
 from bayesd.tables.cells import NumberCells, TimestampCells
 from bayesd.tables.columns import Coded, Column
 
@@ -74,24 +72,6 @@ def numbers(array: Any) -> Vector:
     return np.where(nulls(array), np.nan, values) if array.null_count else values
 
 
-def stored(array: Any, dtype: Any) -> Any:
-    """Its values without a copy. What stands at a null is arbitrary."""
-    size = np.dtype(dtype).itemsize
-    return np.frombuffer(array.buffers()[1] or b"", dtype, len(array), array.offset * size)
-
-
-def nulls(array: Any) -> Mask:
-    return flags(array.is_null())
-
-
-def flags(booleans: Any) -> Mask:
-    """A null is false."""
-    if booleans.null_count:
-        booleans = pc.and_kleene(booleans, booleans.is_valid())
-    mask: Mask = stored(booleans.cast(pa.uint8()), np.bool_)
-    return mask
-
-
 def coded(array: Any) -> Coded:
     kind = array.type
     if types.is_null(kind):
@@ -116,8 +96,7 @@ def coded(array: Any) -> Coded:
 
 def _coded_numbers(values: Vector) -> Coded:
     """NaN is missing, as it is in a data frame."""
-    array = pa.Array.from_buffers(_FLOAT, len(values), [None, pa.py_buffer(values)])
-    encoded = array.dictionary_encode()
+    encoded = from_numbers(values).dictionary_encode()
     distinct = [None if value != value else value for value in encoded.dictionary.to_pylist()]
     return Coded(distinct, stored(encoded.indices, np.int32))
 

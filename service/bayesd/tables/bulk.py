@@ -10,7 +10,8 @@ import pyarrow.csv
 import pyarrow.json
 
 from bayesd.core.arrays import Indices
-from bayesd.tables.arrow_columns import flags, numbers, raw_column, whole
+from bayesd.tables.arrow_buffers import end_to_end, flags, from_numbers, from_runs
+from bayesd.tables.arrow_columns import numbers, raw_column, whole
 from bayesd.tables.cells import NumberCells
 from bayesd.tables.columns import Coded, Column, RawColumn
 from bayesd.tables.dialect import Convention, Dialect
@@ -128,22 +129,11 @@ def json_columns(
     return [raw_column(arrays[column.name], column) for column in wanted]
 
 
-def prefixed_by_length(records: Records) -> Any:
+def prefixed_by_length(records: Records) -> memoryview:
     """Each record after its length and a colon, end to end."""
-    lengths = np.diff(records.starts) - 1
-    numbered = pa.Array.from_buffers(pa.int64(), len(records), [None, pa.py_buffer(lengths)])
-    buffers = [None, pa.py_buffer(records.starts.astype(np.int64)), pa.py_buffer(records.source)]
-    lines = pa.Array.from_buffers(pa.large_binary(), len(records), buffers)
-    colon = pa.Array.from_buffers(
-        pa.large_binary(), 1, [None, pa.py_buffer(np.arange(2, dtype=np.int64)), pa.py_buffer(b":")]
-    )
-    joined = pc.binary_join_element_wise(
-        numbered.cast(pa.large_string()).view(pa.large_binary()),
-        pc.binary_slice(lines, 0, -1),
-        colon[0],
-    )
-    _, offsets, data = joined.buffers()
-    return data[: np.frombuffer(offsets, np.int64)[len(records)]]
+    lengths = from_numbers(np.diff(records.starts) - 1).cast(pa.large_string())
+    lines = from_runs(records.source, records.starts)
+    return end_to_end(lengths, ":", pc.binary_slice(lines, 0, -1))
 
 
 def _has_odd_numbers(array: Any) -> bool:
