@@ -1,0 +1,103 @@
+"""What the server gives back, and what it never takes."""
+
+import asyncio
+import ctypes
+import io
+import mmap
+import platform
+import subprocess
+import sys
+from pathlib import Path
+
+import psutil
+import pyarrow as pa
+import pyarrow.parquet
+import pytest
+
+from bayesd.api import memory
+from bayesd.api.accept import ARROW, CSV, NDJSON
+from bayesd.tables.formats import PARQUET
+from tests.support.server import clean_environment
+
+on_linux = pytest.mark.skipif(sys.platform != "linux", reason="reads /proc")
+
+FREEING = """
+import asyncio, psutil
+from bayesd.api import memory
+
+def megabytes():
+    return psutil.Process().memory_info().rss / 1e6
+
+async def rest():
+    trimming = asyncio.create_task(memory.trim_at_rest())
+    while megabytes() > before + 10:
+        await asyncio.sleep(0.01)
+
+memory.configure()
+memory._LOOK_SECONDS, memory._WORK_BETWEEN_TRIMS = 0.01, 0.0
+before = megabytes()
+blocks = [b"x" * 10**6 for _ in range(50)]
+del blocks
+assert megabytes() > before + 40
+asyncio.run(asyncio.wait_for(rest(), 30))
+"""
+
+
+@pytest.mark.skipif(platform.libc_ver()[0] != "glibc", reason="only glibc can be told")
+def test_freed_memory_is_kept_for_the_next_request_and_given_back_at_rest():
+    subprocess.run([sys.executable, "-c", FREEING], env=clean_environment(), check=True)
+
+
+@pytest.mark.parametrize("libc", [None, object()], ids=["macOS", "musl"])
+def test_another_allocator_is_left_alone(libc, monkeypatch):
+    monkeypatch.setattr(memory, "_libc", libc)
+    monkeypatch.setattr(memory.os, "environ", {})
+    memory.configure()
+    asyncio.run(asyncio.wait_for(memory.trim_at_rest(), 30))
+    assert memory.os.environ == {}
+
+
+@on_linux
+@pytest.mark.parametrize("is_relocated", [False, True])
+def test_a_library_gives_up_only_what_can_be_read_from_its_file_again(is_relocated, tmp_path):
+    size, path = 64 * mmap.PAGESIZE, tmp_path / "libspent.so"
+    path.write_bytes(b"f" * size)
+
+    def resident():
+        return sum(each.rss for each in psutil.Process().memory_maps() if each.path == str(path))
+
+    with path.open("rb") as file, mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_COPY) as pages:
+        if is_relocated:
+            pages[:1] = b"r"
+        start = ctypes.c_void_p(ctypes.addressof(ctypes.c_char.from_buffer(pages)))
+        assert ctypes.CDLL(None).mprotect(start, ctypes.c_size_t(size), mmap.PROT_READ) == 0
+        content = pages[:]
+        memory.release_library("libother")
+        assert resident() == size
+        memory.release_library("libspent")
+        assert resident() == (size if is_relocated else 0)
+        assert pages[:] == content
+
+
+@on_linux
+def test_no_table_in_or_out_loads_pandas_though_it_is_installed(server):
+    model = server.create({"kind": "logistic", "inputs": {"a": "number", "zone": "category"}})
+    table = pa.table({"a": [0.5, 2.0], "zone": ["north", "south"], "y": [True, False]})
+    arrow, parquet = io.BytesIO(), io.BytesIO()
+    with pa.ipc.new_stream(arrow, table.schema) as writer:
+        writer.write_table(table)
+    pyarrow.parquet.write_table(table, parquet)
+    bodies = {
+        ARROW: arrow.getvalue(),
+        PARQUET[0]: parquet.getvalue(),
+        CSV: b"a,zone,y\n" + b"0.5,north,true\n2.5,south,false\n" * 1100,
+        NDJSON: b'{"a":0.5,"zone":"north","y":true}\n' * 1100,
+    }
+    for number, (media_type, body) in enumerate(bodies.items()):
+        model.post("observe", body, type=media_type, key=str(number))
+    for accept in (ARROW, CSV, NDJSON):
+        asked = {"json": {"x": [1, "east"]}, "headers": {"Accept": accept}}
+        assert server.client.post(f"{model.path}/predict", **asked).status_code == 200
+    libraries = Path(f"/proc/{server.process.pid}/maps").read_text()
+    assert "/pyarrow/" in libraries
+    assert "/pandas/" not in libraries
