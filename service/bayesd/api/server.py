@@ -16,7 +16,7 @@ from tempfile import TemporaryDirectory
 import uvicorn
 from threadpoolctl import threadpool_limits
 
-from bayesd.api import logs
+from bayesd.api import logs, memory
 from bayesd.api.app import create_app
 from bayesd.api.body import Deadlines
 from bayesd.api.connection import Connection
@@ -63,7 +63,8 @@ class _Server(uvicorn.Server):
         gc.freeze()
         gc.enable()
         gc.set_threshold(_OBJECTS_BETWEEN_COLLECTIONS)
-        compiler.when_loaded(gc.freeze)
+        compiler.when_loaded(_after_compiling)
+        self._trimming = asyncio.create_task(memory.trim_at_rest())
         for listener in sockets or ():
             host, port, *_ = listener.getsockname()
             address = f"http://[{host}]:{port}" if ":" in host else f"http://{host}:{port}"
@@ -80,6 +81,11 @@ class _Server(uvicorn.Server):
         await super().shutdown(sockets)
         await self._registry.close()
         logger.info("Stopped; every acknowledged row is on disk")
+
+
+def _after_compiling() -> None:
+    gc.freeze()
+    memory.release_library("libllvmlite")
 
 
 def run(settings: Settings) -> None:
@@ -108,6 +114,7 @@ def _work(settings: Settings, metrics_directory: Path, listener: socket.socket) 
 def _serve(
     settings: Settings, store: Store, listener: socket.socket, metrics_directory: Path | None = None
 ) -> None:
+    memory.configure()
     # Models are small and many: BLAS threads would only fight the requests for cores.
     with threadpool_limits(1):
         app = create_app()
