@@ -14,17 +14,18 @@ from bayesd.api.answers import Json
 from bayesd.api.problems import Fault
 from bayesd.core.model import Caveat, Draws
 from bayesd.errors import listing
-from bayesd.registry.upload import Outcome
+from bayesd.registry.progress import Outcome
 from bayesd.store.protocol import ModelRecord
 from bayesd.tables.columns import Notes
 
 NOT_FINITE = Caveat("not_finite", "Some values are infinite, undefined or too large, so are null.")
 
 
-class _JsonResponse(Response):
+class JsonResponse(Response):
     """Its headers are always the same two, so it need not work them out."""
 
     background = None
+    body: bytes
 
     def __init__(self, body: bytes, status: int) -> None:
         self.body, self.status_code = body, status
@@ -36,7 +37,7 @@ class _JsonResponse(Response):
 
 def respond(answer: Json, status: int = 200) -> Response:
     """orjson writes NaN and infinity as null."""
-    return _JsonResponse(orjson.dumps(answer, option=orjson.OPT_SERIALIZE_NUMPY), status)
+    return JsonResponse(orjson.dumps(answer, option=orjson.OPT_SERIALIZE_NUMPY), status)
 
 
 def notices(caveats: Iterable[Caveat]) -> list[Json]:
@@ -70,7 +71,8 @@ def description(record: ModelRecord) -> Json:
 def observed(outcome: Outcome) -> Json:
     progress = outcome.progress
     answer: Json = {"version": outcome.version, "rows": outcome.rows, "accepted": progress.accepted}
-    caveats = about_reading(progress.ignored, progress.notes)
+    is_remarkable = progress.ignored or progress.notes
+    caveats = about_reading(progress.ignored, progress.notes) if is_remarkable else []
     if progress.repeated:
         answer["repeated"] = progress.repeated
         detail = f"Ids that have had their outcomes, so were passed over: {progress.repeated}."

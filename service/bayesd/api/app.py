@@ -8,7 +8,7 @@ from fastapi.staticfiles import StaticFiles
 
 from bayesd import __version__
 from bayesd.api import dashboard, openapi, problems
-from bayesd.api.body import Deadlines
+from bayesd.api.deadlines import Deadlines
 from bayesd.api.metrics import Metrics
 from bayesd.api.routes import choosing, keeping, learning, models, operations, predicting, questions
 

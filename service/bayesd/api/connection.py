@@ -1,12 +1,14 @@
 """uvicorn's HTTP protocol, with four changes."""
 
-import asyncio
 import sys
 from typing import Any, cast
 
 from uvicorn.protocols.http.httptools_impl import HttpToolsProtocol
 
-from bayesd.api.body import ARRIVED
+ARRIVED = "bayesd.arrived"
+"""Set in a request's scope once all of its body is here: to the part not yet received."""
+CONNECTION = "bayesd.connection"
+"""Set with `ARRIVED`."""
 
 _LINGER_SECONDS = 2
 
@@ -14,11 +16,6 @@ _LINGER_SECONDS = 2
 class Connection(HttpToolsProtocol):
     _answered_at = 0.0
     _offer_ends_at: int | None = None
-
-    def connection_made(self, transport: asyncio.Transport) -> None:  # type: ignore[override]
-        super().connection_made(transport)
-        self._corked = _Corked(transport)
-        self.transport = cast(asyncio.Transport, self._corked)
 
     def data_received(self, data: bytes) -> None:
         """Reads a request that offers an upgrade again, as if it had made no offer.
@@ -49,11 +46,29 @@ class Connection(HttpToolsProtocol):
 
     def on_message_complete(self) -> None:
         """A body that has all arrived needs no timer to wait for it."""
-        self.scope[ARRIVED] = True  # type: ignore[literal-required]
+        if self.cycle:  # An offer to upgrade starts none.
+            scope: Any = self.scope
+            scope[ARRIVED], scope[CONNECTION] = self.cycle.body, self
         super().on_message_complete()
 
+    def answer_at_once(
+        self, scope: object, headers: list[tuple[bytes, bytes]], body: bytes
+    ) -> bool:
+        """Sends a 200 in one write, which through ASGI takes two, and five times as long.
+
+        False, with nothing sent, unless the connection is in its ordinary state.
+        """
+        cycle = self.cycle
+        is_ordinary = cycle.keep_alive and not (cycle.disconnected or self.flow.write_paused)
+        if not is_ordinary or cycle.scope is not scope:
+            return False
+        head = b"\r\n".join(map(b": ".join, cycle.default_headers + headers))
+        self.transport.write(b"HTTP/1.1 200 OK\r\n%b\r\n\r\n%b" % (head, body))
+        cycle.response_started = cycle.response_complete = True
+        super().on_response_complete()
+        return True
+
     def on_response_complete(self) -> None:
-        self._corked.flush()
         self._answered_at = self.loop.time()
         super().on_response_complete()
 
@@ -66,31 +81,3 @@ class Connection(HttpToolsProtocol):
         if self.cycle.response_complete and self.loop.time() > self._answered_at + _LINGER_SECONDS:
             self.transport.close()
         super().on_body(body)
-
-
-class _Corked:
-    """Sends an answer's head with its body, in one system call and not two."""
-
-    def __init__(self, transport: asyncio.Transport) -> None:
-        self._transport, self._head = transport, b""
-        self.is_closing = transport.is_closing
-
-    def __getattr__(self, name: str) -> Any:
-        return getattr(self._transport, name)
-
-    def write(self, data: bytes) -> None:
-        if self._head:
-            head, self._head = self._head, b""
-            self._transport.writelines((head, data))
-        elif data[:13] == b"HTTP/1.1 200 ":
-            self._head = data
-        else:
-            self._transport.write(data)
-
-    def flush(self) -> None:
-        if self._head:
-            self.write(b"")
-
-    def close(self) -> None:
-        self.flush()
-        self._transport.close()

@@ -14,10 +14,13 @@ from starlette.responses import Response
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from bayesd.api import problems
+from bayesd.api.answering import JsonResponse
+from bayesd.api.connection import CONNECTION, Connection
 from bayesd.api.keys import ROLE, Keys
 from bayesd.api.logs import request_id
 from bayesd.api.metrics import Metrics
 from bayesd.api.policy import Route, route_of
+from bayesd.api.shortcut import Shortcut
 from bayesd.api.sites import Headers, Sites, preflight
 from bayesd.errors import Forbidden, Unauthorized
 from bayesd.settings import Settings
@@ -30,8 +33,10 @@ _SANE_ID = re.compile(rb"[\w.:=+/@|-]{1,128}")
 class Gate:
     """Takes HTTP only: the server runs without lifespan events and WebSockets."""
 
-    def __init__(self, app: ASGIApp, settings: Settings, metrics: Metrics) -> None:
-        self._app, self._metrics = app, metrics
+    def __init__(
+        self, app: ASGIApp, settings: Settings, metrics: Metrics, shortcut: Shortcut | None = None
+    ) -> None:
+        self._app, self._metrics, self._shortcut = app, metrics, shortcut
         self._keys, self._sites = Keys(settings.keys), Sites(settings)
         self._access_log = settings.access_log
 
@@ -56,7 +61,13 @@ class Gate:
 
         self._metrics.in_flight += 1
         try:
-            await self._admit(scope, route, headers, added)(scope, receive, answer)
+            response = self._turn_back(scope, route, headers, added)
+            if response is None and self._shortcut:
+                response = await self._shortcut.answer(route, scope, receive)
+            if _sent_at_once(scope, response, added):
+                status = 200
+            else:
+                await (response or self._app)(scope, receive, answer)
         finally:
             seconds = perf_counter() - started
             self._metrics.in_flight -= 1
@@ -64,10 +75,10 @@ class Gate:
             if self._access_log:
                 _log(scope, status, seconds)
 
-    def _admit(
+    def _turn_back(
         self, scope: Scope, route: Route, headers: Headers, added: list[tuple[bytes, bytes]]
-    ) -> ASGIApp:
-        """Who answers: the app, or a refusal. Adds to `added` the headers that either needs."""
+    ) -> Response | None:
+        """None if the request may pass. Adds to `added` the headers that any answer needs."""
         sites = self._sites
         try:
             if sites.shares:
@@ -81,7 +92,16 @@ class Gate:
             scope[ROLE] = self._keys.admit(route, headers.get(b"authorization"))
         except (Unauthorized, Forbidden) as refusal:
             return problems.respond(refusal)
-        return self._app
+        return None
+
+
+def _sent_at_once(
+    scope: Scope, response: Response | None, added: list[tuple[bytes, bytes]]
+) -> bool:
+    connection: Connection | None = scope.get(CONNECTION)
+    if connection is None or type(response) is not JsonResponse or response.status_code != 200:
+        return False
+    return connection.answer_at_once(scope, response.raw_headers + added, response.body)
 
 
 def _log(scope: Scope, status: int, seconds: float) -> None:

@@ -33,6 +33,9 @@ _MODELS = "/v1/models/"
 _MODEL = "/v1/models/{name}"
 _STATIC = "/static/"
 
+PREDICT = Route("POST", f"{_MODEL}/predict", Role.READ)  # With an id: see `require_write`.
+OBSERVE = Route("POST", f"{_MODEL}/observe", Role.WRITE)
+
 _LISTED = (
     Route("GET", "/", Role.OPEN),
     Route("GET", "/docs", Role.OPEN),
@@ -46,10 +49,10 @@ _LISTED = (
     Route("GET", f"{_MODEL}/diagnostics", Role.READ),
     Route("GET", f"{_MODEL}/posterior", Role.READ),
     Route("POST", f"{_MODEL}/estimate", Role.READ),
-    Route("POST", f"{_MODEL}/predict", Role.READ),  # With an id it writes: see `require_write`.
+    PREDICT,
     Route("POST", f"{_MODEL}/sample", Role.READ),
     Route("POST", f"{_MODEL}/choose", Role.WRITE),
-    Route("POST", f"{_MODEL}/observe", Role.WRITE),
+    OBSERVE,
     Route("PUT", _MODEL, Role.ADMIN),
     Route("DELETE", _MODEL, Role.ADMIN),
     Route("GET", f"{_MODEL}/export", Role.ADMIN),

@@ -1,6 +1,9 @@
 """From a predictive distribution to the fields that were asked for."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass
+from itertools import repeat
+from typing import Any
 
 import numpy as np
 
@@ -61,7 +64,7 @@ class Predictions:
         return [*found, (NOT_FINITE, unexplained)]
 
     def by_row(self) -> list[Json]:
-        rows, labels = _by_row(self.fields, len(self)), self.prediction.label
+        rows, labels = [*_by_row(self.fields, len(self))], self.prediction.label
         for at, row in enumerate(rows):
             if labels is not None:
                 row["label"] = labels[at]
@@ -115,13 +118,12 @@ def _vectors(fields: dict[str, Field], found: list[Vector]) -> list[Vector]:
     return found
 
 
-def _by_row(fields: dict[str, Field], count: int) -> list[Json]:
-    rows: list[Json] = [{} for _ in range(count)]
-    for name, field in fields.items():
-        if isinstance(field, np.ndarray):
-            values = field.tolist()
-        else:
-            values = _by_row(field, count) if isinstance(field, dict) else [field] * count
-        for row, value in zip(rows, values, strict=True):
-            row[name] = value
-    return rows
+def _by_row(field: Field, count: int) -> Iterable[Any]:
+    if isinstance(field, np.ndarray):
+        return field.tolist()  # type: ignore[no-any-return]
+    if not isinstance(field, dict):
+        return repeat(field, count)
+    if not field:
+        return [{} for _ in range(count)]
+    rows = zip(*(_by_row(each, count) for each in field.values()), strict=True)
+    return map(dict, map(zip, repeat(field), rows))

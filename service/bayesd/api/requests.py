@@ -36,16 +36,15 @@ Outcomes = Annotated[
 _ID = {"type": ["string", "integer"], "minLength": 1, "maxLength": limits.LABEL_LENGTH}
 Id = Annotated[Any, WithJsonSchema(_ID)]
 Ids = Annotated[Any, WithJsonSchema({"anyOf": [_ID, {"type": "array", "items": _ID}]})]
-_ROLES: tuple[Role, ...] = get_args(Role)
+_RARER_ROLES: tuple[Role, ...] = tuple(role for role in get_args(Role) if role != "y")
 
 
 def beside_x(document: Document) -> dict[Role, Any]:
     """The fields that were sent with one value for each row. A null `y` counts as sent."""
     fields = vars(document)
     sent: dict[Role, Any] = {"y": fields["y"]} if "y" in fields else {}
-    for role in _ROLES:
-        if (value := fields.get(role)) is not None:
-            sent[role] = value
+    if not document.__pydantic_fields_set__.isdisjoint(_RARER_ROLES):
+        sent |= {role: fields[role] for role in _RARER_ROLES if fields.get(role) is not None}
     return sent
 
 

@@ -18,8 +18,8 @@ from threadpoolctl import threadpool_limits
 
 from bayesd.api import logs, memory
 from bayesd.api.app import create_app
-from bayesd.api.body import Deadlines
 from bayesd.api.connection import Connection
+from bayesd.api.deadlines import Deadlines
 from bayesd.api.gate import Gate
 from bayesd.api.metrics import Metrics
 from bayesd.api.shortcut import Shortcut
@@ -124,7 +124,7 @@ def _serve(
         if metrics_directory:
             metrics.workers = WorkerMetrics(metrics_directory, metrics)
         config = uvicorn.Config(
-            Gate(Shortcut(app), settings, metrics),
+            Gate(app, settings, metrics, Shortcut(registry, app.state.deadlines)),
             http=Connection,
             lifespan="off",
             ws="none",

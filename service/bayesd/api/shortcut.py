@@ -4,67 +4,61 @@ It calls the routes' own functions, with options checked by their own schemas. A
 query or key is at fault goes the long way, where it is refused.
 """
 
+import logging
 from functools import lru_cache
-from typing import Any, TypeVar, get_origin
+from typing import Any, get_origin
 
-from fastapi import FastAPI, Response
-from pydantic import BaseModel, ValidationError
+from fastapi import Response
+from pydantic import ValidationError
 from starlette.datastructures import QueryParams
-from starlette.types import Receive, Scope, Send
+from starlette.types import Receive, Scope
 
 from bayesd.api import problems
 from bayesd.api.body import Body
+from bayesd.api.deadlines import Deadlines
 from bayesd.api.dependencies import NAME
+from bayesd.api.policy import OBSERVE, PREDICT, Route
 from bayesd.api.requests import ObserveOptions, PredictQuery
 from bayesd.api.routes.learning import LONGEST_KEY, observe
 from bayesd.api.routes.predicting import predict
 from bayesd.errors import BayesdError
 from bayesd.registry.registry import Registry
 
-Options = TypeVar("Options", bound=BaseModel)
-
-_PREFIX = "/v1/models/"
+logger = logging.getLogger("bayesd")
 
 
 class Shortcut:
-    def __init__(self, app: FastAPI) -> None:
-        self._app = app
-        self._registry: Registry = app.state.registry
-        self._deadlines = app.state.deadlines
+    def __init__(self, registry: Registry, deadlines: Deadlines) -> None:
+        self._registry, self._deadlines = registry, deadlines
 
-    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
-        try:
-            response = await self._answer(scope, receive)
-        except BayesdError as error:
-            response = problems.refuse(scope, error)
-        except Exception:
-            await problems.unexpected()(scope, receive, send)
-            raise
-        await (response or self._app)(scope, receive, send)
-
-    async def _answer(self, scope: Scope, receive: Receive) -> Response | None:
-        name, _, action = scope["path"].removeprefix(_PREFIX).partition("/")
-        if scope["method"] != "POST" or not NAME.fullmatch(name):
+    async def answer(self, route: Route, scope: Scope, receive: Receive) -> Response | None:
+        """None if the request must go the long way."""
+        if route is not PREDICT and route is not OBSERVE:
             return None
-        if action == "predict" and (asked := _options(PredictQuery, scope["query_string"])):
-            model = await self._registry.get(name)
-            return await predict(model, Body(scope, receive, self._deadlines, name), asked)
-        if action == "observe" and (options := _options(ObserveOptions, scope["query_string"])):
-            model = await self._registry.get(name)
+        name = scope["path"].split("/")[-2]
+        options = _options(route is PREDICT, scope["query_string"])
+        model = self._registry.at_hand(name)
+        if options is None or not (model or NAME.fullmatch(name)):
+            return None
+        try:
+            model = model or await self._registry.get(name)
             body = Body(scope, receive, self._deadlines, name)
+            if route is PREDICT:
+                return await predict(model, body, options)
             key = body.header(b"idempotency-key")
             if key is None or 0 < len(key) <= LONGEST_KEY:
                 return await observe(model, body, options, key)
+        except BayesdError as error:
+            return problems.refuse(scope, error)
+        except Exception:
+            logger.exception("%s %s failed", scope["method"], scope["path"])
+            return problems.unexpected()
         return None
 
 
-def _options(schema: type[Options], query: bytes) -> Options | None:
-    options: Options | None = _parsed(schema, query)
-    return options
-
-
 @lru_cache(maxsize=64)
-def _parsed(schema: type[BaseModel], query: bytes) -> Any:
+def _options(predicting: bool, query: bytes) -> Any:
+    schema = PredictQuery if predicting else ObserveOptions
     sent, fields = QueryParams(query), schema.model_fields
     lists = {name for name, field in fields.items() if get_origin(field.annotation) is list}
     try:

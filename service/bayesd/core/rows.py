@@ -16,7 +16,7 @@ Levels = dict[int, tuple[str, ...]]
 Coded = TypeVar("Coded", bound=Hashable)
 
 
-@dataclass(frozen=True)
+@record
 class Inputs:
     """One column per input, with NaN where a value is missing.
 
@@ -139,7 +139,7 @@ class Rows:
 
     @property
     def cells(self) -> int:
-        return self.inputs.values.size + 2 * len(self)
+        return self.inputs.values.size + 2 * len(self.target)
 
     def select(self, keep: Mask) -> "Rows":
         if count(keep) == len(keep):

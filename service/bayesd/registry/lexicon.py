@@ -16,6 +16,8 @@ class Lexicon:
         self._schema, self._model = schema, model
         self._vocabulary = Vocabulary(schema)
         self._gathering: asyncio.Task[None] | None = None
+        self.is_open = bool(self._vocabulary.columns)
+        """Whether any column takes new names."""
 
     def follow(self, model: Model, learned: list[Rows] | None) -> None:
         """Without the rows that were `learned`, any name may have come or gone."""
@@ -33,13 +35,13 @@ class Lexicon:
         return Speller(self._vocabulary.proposed if learning else None)
 
     async def vocabulary(self) -> Vocabulary:
-        while self._vocabulary.columns and not (self._gathering and self._gathering.done()):
+        while self.is_open and not (self._gathering and self._gathering.done()):
             self._gathering = self._gathering or spawn(_gather(self._model, self._vocabulary))
             await asyncio.shield(self._gathering)
         return self._vocabulary
 
     async def respell(self, batch: Batch, speller: Speller | None = None) -> Batch:
-        if not self._vocabulary.columns:
+        if not self.is_open:
             return batch
         vocabulary, speller = await self.vocabulary(), speller or Speller()
         cost = _SPELLING_A_NAME * count_names(batch.rows) + 20 * batch.rows.cells

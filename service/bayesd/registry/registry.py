@@ -103,6 +103,10 @@ class Registry:
     async def page(self, prefix: str, after: str, limit: int) -> list[ModelRecord]:
         return await self._database.call(lambda store: store.page(prefix, after, limit))
 
+    def at_hand(self, name: str) -> LiveModel | None:
+        """What `get` would give, if that needs no wait."""
+        return None if self._database.is_shared else self._cache.get(name)
+
     async def get(self, name: str) -> LiveModel:
         """With every change that any replica had acknowledged before this call."""
         while not ((model := self._cache.get(name)) and await self._is_current(model)):

@@ -24,11 +24,11 @@ def is_deeper(data: bytes, most: int) -> bool:
 
 def has_more_values(data: bytes, most: int) -> bool:
     """Arrays and objects count, as well as what they hold."""
+    return len(data) > most and _count(data) > most and _count(_marks(data)) > most
 
-    def count(text: bytes) -> int:
-        return sum(map(text.count, (b",", b"[", b"{")))
 
-    return len(data) > most and count(data) > most and count(_marks(data)) > most
+def _count(text: bytes) -> int:
+    return sum(map(text.count, (b",", b"[", b"{")))
 
 
 def _marks(data: bytes) -> bytes:

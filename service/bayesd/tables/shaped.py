@@ -1,6 +1,6 @@
 """Rows in the `x` and `y` of a JSON object."""
 
-from collections.abc import Container, Mapping
+from collections.abc import Mapping
 from itertools import starmap
 from typing import Any
 
@@ -16,9 +16,11 @@ def is_many(x: Any) -> bool:
     return isinstance(x, list) and not _ROWS.isdisjoint(map(type, x))
 
 
-def refuse_flat_row(schema: Schema, document: Any, fields: Container[str]) -> None:
+def refuse_flat_row(schema: Schema, document: Any, fields: frozenset[str]) -> None:
     """A table's row sent as the whole body is a likely slip, and has a mend of its own."""
-    for name in document if isinstance(document, dict) else ():
+    if not isinstance(document, dict) or fields.issuperset(document):
+        return
+    for name in document:
         if name not in fields and any(name == column.name for column in schema.columns):
             target = ' and the target in "y"' if schema.outcomes else ""
             detail = (

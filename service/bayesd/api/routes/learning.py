@@ -49,20 +49,17 @@ async def observe(
     key: IdempotencyKey = None,
 ) -> Response:
     """Learn from rows. All or nothing by default, and 200 means that they are synced to disk."""
-    skip = options.on_error == "skip"
-    if reader := await body.table_reader(model.schema, options.of_table, endless=options.stream):
-        upload = Upload(model, reader, key=key, stream=options.stream, skip=skip)
-    else:
-        upload = Upload(model, _ObservationReader(model.schema), key=key, stream=False, skip=skip)
+    skip, stream = options.on_error == "skip", options.stream
+    reader = await body.table_reader(model.schema, options.of_table, endless=stream)
+    parser = reader or _ObservationReader(model.schema)
+    upload = Upload(model, parser, stream=stream, skip=skip)
     try:
-        records = (
-            body.records(reader, endless=options.stream) if reader else Document(await body.whole())
-        )
-        return answering.respond(answering.observed(await upload.run(records)))
+        records = body.records(reader, endless=stream) if reader else Document(await body.whole())
+        return answering.respond(answering.observed(await upload.run(records, key)))
     except BayesdError as error:
         # While another attempt is in flight, only that one knows how many rows stand.
-        if options.stream and not isinstance(error, Conflict):
-            error.accepted = upload.accepted
+        if stream and not isinstance(error, Conflict):
+            error.accepted = upload.standing.accepted
         raise
 
 

@@ -1,0 +1,57 @@
+"""The count that an `observe` request keeps of its rows."""
+
+from bayesd import limits
+from bayesd.core.records import record, replace
+from bayesd.errors import Fault
+from bayesd.tables.columns import Notes, noted
+from bayesd.tables.schema import Batch
+
+
+@record
+class Progress:
+    """How far a request has got. Under an idempotency key it is stored with the rows it counts."""
+
+    records: int = 0
+    digest: str = ""
+    """Of the records so far, to tell a retry from other content."""
+    finished: bool = False
+    accepted: int = 0
+    skipped: int = 0
+    faults: tuple[Fault, ...] = ()
+    ignored: tuple[str, ...] = ()
+    repeated: int = 0
+    """Rows whose ids had had their outcomes already."""
+    notes: Notes = ()
+
+    def less(self, repeated: int) -> "Progress":
+        if not repeated:
+            return self
+        return replace(self, accepted=self.accepted - repeated, repeated=self.repeated + repeated)
+
+    def plus(self, records: int, batch: Batch) -> "Progress":
+        table, skipped, faults = batch.table, self.skipped, self.faults
+        ignored, notes = self.ignored, self.notes
+        if table.faults or table.ignored or table.notes:
+            skipped += len(table.faults)
+            faults = (faults + batch.faults)[: limits.REPORTED_FAULTS]
+            ignored = tuple(dict.fromkeys(ignored + table.ignored))[: limits.REPORTED_FAULTS]
+            notes = noted(notes, table.notes)
+        return Progress(
+            records=self.records + records,
+            accepted=self.accepted + len(batch.positions),
+            skipped=skipped,
+            faults=faults,
+            ignored=ignored,
+            repeated=self.repeated + batch.repeated,
+            notes=notes,
+        )
+
+
+NONE_YET = Progress()
+
+
+@record
+class Outcome:
+    version: int
+    rows: int
+    progress: Progress
