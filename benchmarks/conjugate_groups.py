@@ -10,6 +10,7 @@ from bayesd.core.model import Model
 from bayesd.core.rows import Rows
 from bayesd.core.scoring.scorecard import Scorecard
 from bayesd.core.scoring.scorer import Scorer
+from bayesd.core.scoring.scores import Scores
 from bayesd.registry.snapshot import Snapshot
 from bayesd.spec import Spec, parse_spec
 from bayesd.tables.shaped import read_shaped
@@ -47,7 +48,9 @@ def stopwatch(kind: str, groups: int) -> Callable[[], list[float]]:
         1e6 * seconds(lambda: model.learn(bulk)) / BULK_ROWS,
         1e3
         * seconds(
-            lambda: Snapshot(model.learn(singles[0]), 1, 1, Scorer(), Scorecard()).checkpoint()
+            lambda: Snapshot(
+                model.learn(singles[0]), 1, 1, Scores(Scorer(), Scorecard())
+            ).checkpoint()
         ),
         1e3 * seconds(model.summarise),
     ]

@@ -3,6 +3,7 @@
 import json
 import re
 import socket
+from http.client import parse_headers
 
 import httpx
 import pytest
@@ -58,3 +59,54 @@ def test_a_body_that_waits_for_100_continue_is_learned(server, connection, offer
 def test_a_missing_model_is_named_before_a_fault_of_the_body(server, route):
     headers = {"Content-Encoding": "br"}
     problem(server.client.post(f"/v1/models/absent/{route}", content=ROW, headers=headers), 404)
+
+
+def answer_to(connection, start, body, *, apart):
+    """Its status line, headers and body. `apart`: the server has to wait for the request's body."""
+    start += b"Content-Length: %d\r\nX-Request-Id: same\r\n" % len(body)
+    reader = connection.makefile("rb")
+    if apart:
+        connection.sendall(start + b"Expect: 100-continue\r\n\r\n")
+        assert reader.readline() + reader.readline() == b"HTTP/1.1 100 Continue\r\n\r\n"
+        connection.sendall(body)
+    else:
+        connection.sendall(start + b"\r\n" + body)
+    status, headers = reader.readline(), dict(parse_headers(reader))
+    assert headers.pop("date")
+    return status, headers, reader.read(int(headers["content-length"]))
+
+
+@pytest.mark.parametrize(
+    ("query", "header", "body", "status"),
+    [
+        ("", "Content-Type: application/json", '{"x":["é"],"y":2}'.encode(), 200),
+        ("", "Content-Type: text/plain; charset=cp1250", b'{"x":["\xe9"],"y":2}', 200),
+        ("encoding=cp1250", "Accept: */*", b'{"x":["\xe9"],"y":2}', 200),
+        ("", "Content-Type: application/x-ndjson", '{"a":"é","y":2}'.encode(), 200),
+        ("", "Content-Encoding: gzip", ROW, 422),
+        ("", "Accept: */*", b'{"x":[', 422),
+    ],
+)
+def test_a_body_that_comes_with_its_head_is_answered_as_one_that_comes_later(
+    server, connection, query, header, body, status
+):
+    answers = []
+    for apart in (False, True):
+        model = server.create({"kind": "linear", "inputs": {"a": "category"}})
+        start = f"POST {model.path}/observe?{query} HTTP/1.1\r\nHost: localhost\r\n{header}\r\n"
+        answers.append(answer_to(connection, start.encode(), body, apart=apart))
+        terms = server.client.get(f"{model.path}/posterior").json()["terms"]
+        assert ("a=é" in terms) == (status == 200)
+    assert answers[0] == answers[1]
+    assert int(answers[0][0].split()[1]) == status
+
+
+def test_an_answer_sent_at_once_has_the_headers_of_any_other(server, connection):
+    start = f"POST {server.linear().path}/predict HTTP/1.1\r\nHost: localhost\r\n"
+    at_once = answer_to(connection, start.encode(), b'{"x":[1]}', apart=False)
+    status, headers, body = answer_to(
+        connection, f"{start}{CLOSE}".encode(), b'{"x":[1]}', apart=False
+    )
+    assert headers.pop("connection") == "close"
+    assert at_once == (status, headers, body)
+    assert until_closed(connection) == b""

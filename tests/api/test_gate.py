@@ -3,6 +3,7 @@
 import asyncio
 import json
 import logging
+from types import SimpleNamespace
 
 import httpx
 import pytest
@@ -10,9 +11,11 @@ import uvicorn
 from fastapi import FastAPI, Request
 
 from bayesd.api import logs, problems
+from bayesd.api.deadlines import Deadlines
 from bayesd.api.gate import Gate
 from bayesd.api.keys import require_write
 from bayesd.api.metrics import Metrics
+from bayesd.api.shortcut import Shortcut
 from bayesd.settings import Settings
 from tests.support.server import problem
 
@@ -120,6 +123,17 @@ def test_a_fault_is_counted_and_its_traceback_is_logged_with_the_request_id(caps
     assert error["exception"].endswith("RuntimeError: on purpose")
     assert b'route="/readyz",status="500"} 1.0' in metrics.render()
     assert metrics.in_flight == 0
+
+
+def test_a_fault_on_the_short_way_is_logged_and_answered_as_a_problem(caplog):
+    async def get(name):
+        raise RuntimeError("on purpose")
+
+    registry = SimpleNamespace(at_hand=lambda name: None, get=get)
+    gate = Gate(app, Settings(), Metrics(), Shortcut(registry, Deadlines()))
+    client = httpx.AsyncClient(transport=httpx.ASGITransport(gate), base_url="http://localhost")
+    problem(asyncio.run(client.post("/v1/models/m/predict")), 500)
+    assert "RuntimeError: on purpose" in caplog.text
 
 
 @pytest.mark.usefixtures("restored_logging")

@@ -1,5 +1,7 @@
 """What every kind of model must do, asked only through the `Model` protocol."""
 
+from copy import deepcopy
+
 import numpy as np
 import pytest
 from hypothesis import given, settings
@@ -91,7 +93,7 @@ def test_rows_predicted_together_get_the_answers_they_get_alone(case):
 @pytest.mark.parametrize(("known", "added"), [(0, 1), (0, 100), (1, 1), (ROWS, 1), (ROWS, 100)])
 def test_learning_leaves_the_old_model_and_the_rows_alone_and_shares_no_memory(case, known, added):
     old = fit(case.spec, generate(case, count=known)) if known else case.spec.build()
-    rows = rows_of(case.spec, generate(case, seed=1, count=added))
+    rows = deepcopy(rows_of(case.spec, generate(case, seed=1, count=added)))  # To be writable.
     old_before, rows_before = codec.encode(old.state), codec.encode(rows)
     new = old.learn(rows)
     new_before = codec.encode(new.state)

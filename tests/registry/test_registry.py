@@ -34,6 +34,9 @@ from bayesd.registry.snapshot import Change
 from bayesd.spec import parse_spec
 from bayesd.store.protocol import Commit
 from bayesd.store.sqlite import SqliteStore
+from tests.conformance.asking import generate
+from tests.conformance.kinds import CASES
+from tests.support.models import rows_of
 from tests.support.server import problem
 
 SPEC = {"kind": "linear", "inputs": ["a"], "prior": {"std": 1}, "noise": {"std": 1}}
@@ -135,6 +138,44 @@ async def test_writes_that_wait_share_one_transaction_across_models(tmp_path):
             waiting = asyncio.gather(*(model.apply(row()) for model in others * 2))
         assert [head.version for head in await waiting] == [1, 1, 1, 2, 2, 2]
         assert store.transactions == [[first.id], [model.id for model in others]]
+
+
+@in_event_loop
+async def test_on_a_quick_disk_too_simultaneous_writes_share_a_transaction(tmp_path, monkeypatch):
+    monkeypatch.setattr(Database, "_is_at_hand", True)
+    async with opened(tmp_path) as (registry, store):
+        models = [await create(registry, name) for name in "abc"]
+        await asyncio.gather(*(model.apply(row()) for model in models))
+        await models[0].apply(row())
+        assert [len(each) for each in store.transactions] == [3, 1]
+
+
+@in_event_loop
+async def test_scores_that_waited_across_a_checkpoint_survive_a_restart_to_the_bit(
+    tmp_path, monkeypatch
+):
+    monkeypatch.setattr(history, "_REPLAY_ENTRIES", 25)
+    async with opened(tmp_path) as (registry, store):
+        model = await create(registry, "a")
+        for x in np.random.default_rng(0).normal(size=40):
+            await model.apply(row(x))
+        assert store.versions("checkpoints", model) == [25]
+        assert len(model.head.scores.steps) == 15
+    async with opened(tmp_path) as (registry, _):
+        assert state(await registry.get("a")) == state(model)
+
+
+@pytest.mark.parametrize("case", CASES, ids=lambda case: case.name)
+@pytest.mark.parametrize("requests", [(), (1, 2)], ids=["one row", "merged"])
+def test_a_log_entry_is_what_the_codec_writes(case, requests):
+    rows = rows_of(case.spec, generate(case, count=sum(requests) or 1))
+    plain = Rows(Inputs(np.nan_to_num(rows.inputs.values)), rows.target, rows.weight)
+    for change in (
+        Change(rows, False, requests),
+        Change(plain, False, requests),
+        Change(plain, True),
+    ):
+        assert change.encoded() == codec.encode(change)
 
 
 @in_event_loop

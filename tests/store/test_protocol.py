@@ -132,7 +132,7 @@ def test_only_the_first_of_two_commits_from_one_version_wins(store):
 
 
 def test_a_transaction_that_fails_leaves_nothing(store):
-    clashing = replace(step(B, 1), entries=[entry(1), entry(1)])
+    clashing = step(B, 1)._replace(entries=[entry(1), entry(1)])
     with pytest.raises(BayesdError):
         store.commit([whole_step(A, 1), clashing])
     assert (store.find("a"), contents(store, A)) == (A, ([], [], None))
@@ -142,7 +142,7 @@ def test_a_transaction_that_fails_leaves_nothing(store):
 
 def test_a_receipt_moves_on_without_a_new_version(store):
     store.commit([step(A, 1, receipts=[receipt(1)])])
-    finished = replace(receipt(1), progress=b"finished", follows=receipt(1).progress)
+    finished = receipt(1)._replace(progress=b"finished", follows=receipt(1).progress)
     assert done(store, Commit(A.id, 1, 1, 10, receipts=[finished])) == [True]
     assert store.receipt(A.id, "key") == replace(finished, follows=None)
 

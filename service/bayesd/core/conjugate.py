@@ -176,6 +176,9 @@ class ConjugateModel:
     def foresee(self, rows: Rows) -> Prediction:
         return self.predict(rows.inputs)
 
+    def foresees(self, later: "ConjugateModel") -> bool:
+        return False
+
     @quietly
     def sample(self, count: int, random: np.random.Generator, at: Inputs | None = None) -> Draws:
         self._check_answer(

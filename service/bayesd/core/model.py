@@ -185,6 +185,12 @@ class Model(Protocol):
         `predict(rows.inputs)`: staler, but no row's outcome ever enters its own prediction.
         """
 
+    def foresees(self, later: Self) -> bool:
+        """Whether rows still to come may be foreseen from here, with those that led to `later`.
+
+        They must then be predicted as `later` would predict them, and `foresee` must not fail.
+        """
+
     def sample(self, count: int, random: np.random.Generator, at: Inputs | None = None) -> Draws:
         """Draws of the weights, or of the mean function jointly `at` some rows."""
 

@@ -55,7 +55,16 @@ def encode(value: object) -> bytes:
     text = _to_json(_to_tree(value, arrays)).encode()
     # Padding keeps the arrays aligned, so that they can be used where they lie.
     text += b" " * (-(_HEAD.size + _LENGTH.size + len(text)) % 8)
-    parts, checksum = [_LENGTH.pack(len(text)), text, *arrays.parts], 0
+    return _sealed(text, arrays.parts)
+
+
+def encode_like(text: bytes, *arrays: np.ndarray[Any, Any]) -> bytes:
+    """Of a value whose JSON is known to be `text`, and whose arrays are these floats, by row."""
+    return _sealed(text, [np.concatenate(arrays, axis=None, dtype=_ARRAY_TYPES["f"])])
+
+
+def _sealed(text: bytes, arrays: list[Any]) -> bytes:
+    parts, checksum = [_LENGTH.pack(len(text)) + text, *arrays], 0
     for part in parts:
         checksum = zlib.crc32(part, checksum)
     return b"".join([_HEAD.pack(_MAGIC, FORMAT, checksum), *parts])

@@ -30,7 +30,7 @@ async def compute(operations: float, function: Callable[[], T]) -> T:
 
 def spawn(work: Coroutine[Any, Any, None]) -> asyncio.Task[None]:
     """A task that serves many requests, so must not log under the id of the one that woke it."""
-    return asyncio.create_task(work, context=Context())
+    return asyncio.get_running_loop().create_task(work, context=Context())
 
 
 async def over(block: Block, function: Callable[[], T]) -> T:

@@ -10,7 +10,7 @@ from typing import Generic, TypeVar
 
 from bayesd.errors import DiskFull, Unavailable
 from bayesd.registry.compute import spawn
-from bayesd.store.protocol import Commit, Store, Verdict, Write
+from bayesd.store.protocol import Commit, Store, Verdict, Write, size_of
 
 T = TypeVar("T")
 Item = TypeVar("Item")
@@ -65,6 +65,8 @@ def settle(done: asyncio.Future[T], outcome: T | Exception) -> None:
 class Database:
     def __init__(self, store: Store) -> None:
         self.is_shared = store.is_shared
+        self.writers = 0
+        """How many models have changes to commit."""
         self._store = store
         self._writer = self._readers = self._turn_takers = ThreadPoolExecutor(1, "store")
         if store.is_shared:
@@ -99,6 +101,12 @@ class Database:
     def commit(self, write: Write) -> Awaitable[Verdict]:
         """Writes that arrive during one sync to disk share the next, whatever their models."""
         return self._writes.submit(write)
+
+    async def commit_round(self, commit: Commit) -> Verdict:
+        """A writer that is alone need not wait for others to share its sync."""
+        if self.writers == 1 and self._is_at_hand and _is_small(commit):
+            return self._commit_here([commit])[0]
+        return await self._writes.submit(commit)
 
     async def head(self, name: str) -> tuple[str, int] | None:
         """The model's id and version, as of some moment after this call."""
@@ -173,7 +181,7 @@ class Database:
 
 def _is_small(write: Write) -> bool:
     if isinstance(write, Commit):
-        size = sum(len(entry.data) for entry in write.entries) + 500 * len(write.settlements)
+        size = size_of(write.entries) + 500 * len(write.settlements)
         return write.checkpoint is None and size < _SMALL_BYTES
     return 1000 * len(write.rows) < _SMALL_BYTES
 

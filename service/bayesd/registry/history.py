@@ -4,7 +4,6 @@ import asyncio
 import logging
 import time
 from dataclasses import replace
-from functools import partial
 
 from bayesd import limits
 from bayesd.core.records import record
@@ -13,7 +12,7 @@ from bayesd.errors import BadInput, Gone, NotFound, TooLarge, Unreadable
 from bayesd.registry import codec
 from bayesd.registry.database import Database
 from bayesd.registry.snapshot import Change, Saved, Snapshot
-from bayesd.store.protocol import History, Store, Versioned
+from bayesd.store.protocol import History, Store, Versioned, size_of
 
 logger = logging.getLogger(__name__)
 
@@ -35,7 +34,7 @@ class Backlog:
     checkpoint_seconds: float = 0.0
 
     def plus(self, entries: list[Versioned], seconds: float) -> "Backlog":
-        size = self.size + sum(len(entry.data) for entry in entries)
+        size = self.size + size_of(entries)
         count, seconds = self.entries + len(entries), self.seconds + seconds
         return Backlog(self.checkpoint, count, size, seconds, self.checkpoint_seconds)
 
@@ -70,22 +69,25 @@ async def recover(
     # A refit may be under way. It needs the rows that another replica's checkpoint passes over.
     with_passed = known.head.version > 0 and known.head.model.wants_refit
 
-    def read(store: Store, damaged: int | None) -> History | None:
-        return store.history(model_id, known.head.version, until, damaged, with_passed)
+    damaged: list[int] = []
 
-    damaged = None
-    while history := await database.call(partial(read, damaged=damaged)):
+    def read(store: Store) -> History | None:
+        oldest = min(damaged, default=None)
+        return store.history(model_id, known.head.version, until, oldest, with_passed)
+
+    while history := await database.call(read):
         try:
-            return await asyncio.to_thread(_replay, history, known, until)
+            return await asyncio.to_thread(_replay, history, known, until, damaged)
         except _DamagedCheckpoint as error:
             assert history.checkpoint is not None
-            damaged, name = history.checkpoint.version, history.record.name
-            logger.warning("Passing over checkpoint %d of model %s: %s", damaged, name, error)
+            version, name = history.checkpoint.version, history.record.name
+            logger.warning("Passing over checkpoint %d of model %s: %s", version, name, error)
+            damaged.append(version)
     raise NotFound("The model was deleted during this request.")
 
 
 @limits.waived()
-def _replay(history: History, known: Reached, until: int | None) -> Reached:
+def _replay(history: History, known: Reached, until: int | None, damaged: list[int]) -> Reached:
     head, backlog, checkpoint = known.head, known.backlog, history.checkpoint
     if checkpoint is not None:
         if until is not None and codec.format_of(checkpoint.data) == 1:
@@ -105,6 +107,8 @@ def _replay(history: History, known: Reached, until: int | None) -> Reached:
             head = _after(head, change.first(goal - head.version))
         else:
             break
+        if head.version in damaged:
+            head = head.settled()  # As it was when that checkpoint was taken.
         learned = None if learned is None or change.rows is None else [*learned, change.rows]
     if head.version != goal:
         if until is not None:

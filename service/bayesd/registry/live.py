@@ -6,6 +6,7 @@ import itertools
 import time
 from collections.abc import Awaitable, Callable, Iterator
 from contextlib import contextmanager
+from functools import partial
 
 from bayesd import limits
 from bayesd.errors import BadInput, BayesdError, Conflict, Fault, quote
@@ -16,10 +17,10 @@ from bayesd.registry.history import Backlog, Reached, recover
 from bayesd.registry.intake import full
 from bayesd.registry.lexicon import Lexicon
 from bayesd.registry.refitter import Refitted, Refitter
-from bayesd.registry.rounds import Applied, Claim, Job, Late, Round
+from bayesd.registry.rounds import Applied, Claim, Job, Late, Round, grouped
 from bayesd.registry.snapshot import Change, Snapshot
 from bayesd.registry.waitlist import Waitlist
-from bayesd.store.protocol import Commit, ModelRecord, Receipt, Verdict
+from bayesd.store.protocol import DONE, Commit, ModelRecord, Receipt, Verdict
 
 # After losing a race with another replica, the writer takes turns for this long.
 _CONTENDED_SECONDS = 1.0
@@ -59,14 +60,14 @@ class LiveModel:
         self, change: Change, claim: Claim | None = None, late: Late | None = None
     ) -> Applied:
         """Where this change left the model, once it is durable."""
-        size = 8 * change.rows.cells if change.rows else 0
+        rows, size = (0, 0) if change.rows is None else (len(change.rows), 8 * change.rows.cells)
         if self._queued_bytes and self._queued_bytes + size > limits.QUEUED_BYTES:
             raise full("this model", "QUEUED_BYTES")
         if claim:
             self._keys_unwritten.add(claim.key)
         self._queued_bytes += size
         try:
-            return await self._submit(Job(change, claim, late))
+            return await self._submit(Job(change, claim, late, size=rows))
         finally:
             self._queued_bytes -= size
 
@@ -112,24 +113,17 @@ class LiveModel:
         # The writer is its own task, so that a caller who leaves cannot split commit from publish.
         if self.writer is None:
             self.writer = spawn(self._write())
+            self._database.writers += 1
         return job.done
 
     async def _write(self) -> None:
         while self._queue:
-            # Clients that were just answered send again at once, and a round's cost is fixed.
-            waiting = 0
-            while self._was_crowded and waiting < len(self._queue) < _CROWD:
-                waiting = len(self._queue)
-                for _ in range(2):  # One turn of the loop reads a request, and the next runs it.
-                    await asyncio.sleep(0)
-            self._was_crowded = len(self._queue) > 1
-            # A rollback changes which keys and ids count, so it takes a round of its own.
-            plain = itertools.takewhile(lambda job: job.undoes_after is None, self._queue)
-            jobs = list(plain) or self._queue[:1]
-            del self._queue[: len(jobs)]
+            if self._was_crowded:
+                await self._let_others_join()
+            jobs = self._next_jobs()
             try:
                 while jobs:
-                    await self._attempt(jobs)
+                    jobs = await self._attempt(jobs)
             except BayesdError as error:
                 # Each request adds its own count of accepted rows to the error.
                 for job in jobs:
@@ -138,46 +132,71 @@ class LiveModel:
                 for job in jobs:
                     self._finish(job, error)
         self.writer = None
+        self._database.writers -= 1
 
-    async def _attempt(self, jobs: list[Job]) -> None:
-        """Takes the jobs that it finishes out of the list."""
+    async def _let_others_join(self) -> None:
+        """Clients that were just answered send again at once, and a round's cost is fixed."""
+        waiting = 0
+        while waiting < len(self._queue) < _CROWD:
+            waiting = len(self._queue)
+            for _ in range(2):  # One turn of the loop reads a request, and the next runs it.
+                await asyncio.sleep(0)
+
+    def _next_jobs(self) -> list[Job]:
+        jobs, self._was_crowded = self._queue, len(self._queue) > 1
+        if self._was_crowded:
+            # A rollback changes which keys and ids count, so it takes a round of its own.
+            jobs = [*itertools.takewhile(lambda job: job.undoes_after is None, jobs)] or jobs[:1]
+        self._queue = self._queue[len(jobs) :]
+        return jobs
+
+    async def _attempt(self, jobs: list[Job]) -> list[Job]:
+        """The jobs that must be tried again."""
         if time.monotonic() >= self._contended_until:
-            await self._commit(jobs, self._database.commit)
+            left = await self._commit(jobs, self._database.commit_round)
         else:
             # Racing again could starve a slow write for as long as quick ones keep coming.
             async with self._database.turn(self.id) as commit:
                 await self.catch_up()
-                await self._commit(jobs, commit)
-        if jobs:
+                left = await self._commit(jobs, commit)
+        if left:
             self._contended_until = time.monotonic() + _CONTENDED_SECONDS
+        return left
 
     async def _commit(
         self, jobs: list[Job], commit: Callable[[Commit], Awaitable[Verdict]]
-    ) -> None:
-        start = Reached(self.head, self._backlog)
+    ) -> list[Job]:
+        head, start, groups = self.head, Reached(self.head, self._backlog), grouped(jobs)
         # Ids are settled only by commits, so what is read here holds if this one goes through.
         ids = [each for job in jobs if job.late for each in job.late.ids]
-        settled = await self.waitlist.settled_among(ids) if ids else set()
-        planned = await compute(_cost(start.head, jobs), lambda: Round(start, jobs, settled))
+        settled = await self.waitlist.settled_among(ids) if ids else None
+        cost = sum([group.cost(head) for group in groups])
+        planned = await compute(cost, partial(Round, start, groups, settled))
         if planned.needs_checkpoint:
             await compute(planned.head.model.cost(), planned.add_checkpoint)
         async with self._moving:
-            if self.head is not start.head:
-                return
-            verdict = Verdict(True) if planned.is_empty else await commit(planned.commit(self.id))
-            if verdict.done and planned.head is not start.head:
+            if self.head is not head:
+                return jobs
+            verdict = DONE if planned.is_empty else await commit(planned.commit(self.id))
+            if verdict.done and planned.head is not head:
                 learned = planned.learned if jobs[0].undoes_after is None else None
                 reached = Reached(planned.head, planned.backlog, learned)
                 self._publish(reached, sum(map(len, planned.learned)))
                 self.refitter.start_if_due(self.head.model, self._adopt)
-        if verdict.done:
-            for job, outcome in zip(jobs, planned.outcomes, strict=True):
-                self._finish(job, outcome)
-            jobs.clear()
-        for job in [*jobs]:
-            if job.claim and job.claim.key in verdict.overtaken_keys:
+        if not verdict.done:
+            return self._without_overtaken(jobs, verdict.overtaken_keys)
+        for job, outcome in zip(jobs, planned.outcomes, strict=True):
+            self._finish(job, outcome)
+        return []
+
+    def _without_overtaken(self, jobs: list[Job], keys: tuple[str, ...]) -> list[Job]:
+        left = []
+        for job in jobs:
+            if job.claim and job.claim.key in keys:
                 self._finish(job, _overtaken(job.claim.key))
-                jobs.remove(job)
+            else:
+                left.append(job)
+        return left
 
     def _publish(self, reached: Reached, own_rows: int | None) -> None:
         self.head, self._backlog = reached.head, reached.backlog
@@ -189,16 +208,6 @@ class LiveModel:
         if job.claim:
             self._keys_unwritten.discard(job.claim.key)
         settle(job.done, outcome)
-
-
-def _cost(head: Snapshot, jobs: list[Job]) -> float:
-    model, cost = head.model, 0.0
-    for job in jobs:
-        if rows := job.change.rows:
-            cost += model.cost(rows.inputs, learning=True) + head.scorer.cost(len(rows), head.rows)
-        elif job.change.refit or job.change.restored:
-            cost += model.cost()
-    return cost
 
 
 def _in_flight(key: str) -> Conflict:

@@ -3,14 +3,13 @@
 import asyncio
 import itertools
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 
 import numpy as np
 
 from bayesd.core.records import record
 from bayesd.core.rows import Rows
-from bayesd.registry import codec
 from bayesd.registry.history import Backlog, Reached
 from bayesd.registry.refitter import Refitted
 from bayesd.registry.snapshot import Change, Snapshot
@@ -20,7 +19,7 @@ from bayesd.store.protocol import Commit, Receipt, Settlement, Versioned
 _MERGED_ROWS = 64
 
 
-@dataclass(frozen=True)
+@record
 class Claim:
     """An idempotency key, and what to store under it."""
 
@@ -48,35 +47,69 @@ class Applied:
     """At `version`, or just after the requests that were learned with this one."""
 
 
-@dataclass(eq=False)
+@dataclass(eq=False, slots=True)
 class Job:
     change: Change
     claim: Claim | None = None
     late: Late | None = None
     refitted: Refitted | None = None
     undoes_after: int | None = None
+    size: int = 0
+    """How many rows the change has."""
+    repeated: int = 0
+    """How many were taken out of it, since their ids have had their outcomes."""
     done: asyncio.Future[Applied] = field(default_factory=asyncio.Future)
 
-    @property
-    def merges(self) -> bool:
-        rows = self.change.rows
-        return rows is not None and len(rows) <= _MERGED_ROWS and not self.change.refit
+
+class Group:
+    """Jobs that are learned as one change."""
+
+    def __init__(self, jobs: list[Job]) -> None:
+        self.jobs, self.change = jobs, jobs[0].change
+        if len(jobs) > 1 and (
+            parts := [rows for job in jobs if (rows := job.change.rows) is not None]
+        ):
+            sizes = tuple([job.size for job in jobs if job.size]) if len(parts) > 1 else ()
+            self.change = Change(Rows.concatenate(parts), requests=sizes)
+
+    def cost(self, head: Snapshot) -> float:
+        change = self.change
+        if change.rows is None:
+            return head.model.cost() if change.refit or change.restored else 0.0
+        scoring = head.scorer.cost(change.requests or (len(change.rows),), head.rows)
+        return head.model.cost(change.rows.inputs, learning=True) + scoring
+
+
+def grouped(jobs: list[Job]) -> list[Group]:
+    if len(jobs) == 1:
+        return [Group(jobs)]
+    groups = []
+    for merges, run in itertools.groupby(jobs, _merges):
+        alike = [*run]
+        groups += [Group(alike)] if merges else [Group([job]) for job in alike]
+    return groups
+
+
+def _merges(job: Job) -> bool:
+    return 0 < job.size <= _MERGED_ROWS and not job.change.refit
 
 
 class Round:
-    """`settled` holds those of the jobs' ids that have had their outcome by the `start`."""
+    """`settled`: if the jobs have ids, those that have had their outcome by the `start`."""
 
-    def __init__(self, start: Reached, jobs: list[Job], settled: set[str]) -> None:
+    def __init__(self, start: Reached, groups: list[Group], settled: set[str] | None) -> None:
         began = time.perf_counter()
         self.head = start.head
         self.outcomes: list[Applied | Exception] = []
         self.learned: list[Rows] = []
-        self._start, self._jobs, self._settled = start, jobs, set(settled)
+        self._start, self._settled = start, settled
+        self._undoes_after = groups[0].jobs[0].undoes_after
         self._entries: list[Versioned] = []
         self._receipts: list[Receipt] = []
         self._settlements: list[Settlement] = []
         self._checkpoint: Versioned | None = None
-        for group in _groups(jobs):
+        self._was_replaced = False
+        for group in groups:
             self._take(group)
         self.backlog = start.backlog.plus(self._entries, time.perf_counter() - began)
 
@@ -86,94 +119,87 @@ class Round:
 
     @property
     def needs_checkpoint(self) -> bool:
-        replaced = any(job.change.refit or job.change.restored for job in self._jobs)
-        return bool(self._entries) and (replaced or self.backlog.is_long)
+        return self._was_replaced or (bool(self._entries) and self.backlog.is_long)
 
     def add_checkpoint(self) -> None:
         began = time.thread_time()
+        self.head = self.head.settled()
         self._checkpoint = self.head.checkpoint()
         self.backlog = Backlog(self.head.version, checkpoint_seconds=time.thread_time() - began)
 
     def commit(self, model_id: str) -> Commit:
         return Commit(
-            *(model_id, self._start.head.version, self.head.version, self.head.rows),
-            *(self._entries, self._receipts, self._settlements),
-            checkpoint=self._checkpoint,
-            sound_checkpoint=self._start.backlog.checkpoint,
-            undoes_after=self._jobs[0].undoes_after,
+            model_id,
+            self._start.head.version,
+            self.head.version,
+            self.head.rows,
+            self._entries,
+            self._receipts,
+            self._settlements,
+            self._checkpoint,
+            self._start.backlog.checkpoint,
+            self._undoes_after,
         )
 
-    def _take(self, jobs: list[Job]) -> None:
-        taken: set[str] = set()
-        fresh = [self._without_repeats(job, taken) for job in jobs]
+    def _take(self, sent: Group) -> None:
+        before, group, settled = self.head, sent, self._settled
         try:
-            change = _merged([rows for rows, _ in fresh if rows], jobs[0].change)
-            after = self._after(change, jobs[0].refitted)
+            if settled is not None:
+                settled = set(settled)
+                group = Group([_without_repeats(job, settled) for job in sent.jobs])
+            jobs, change = group.jobs, group.change
+            refitted = jobs[0].refitted
+            after = _adopting(before, refitted) if refitted else before.after(change)
         except Exception as error:
-            if len(jobs) == 1:
+            if len(sent.jobs) == 1:
                 self.outcomes.append(error)
             else:
-                for job in jobs:  # So that a bad one fails alone.
-                    self._take([job])
+                for job in sent.jobs:  # So that a bad one fails alone.
+                    self._take(Group([job]))
             return
-        if after is not self.head:
-            self._entries.append(Versioned(after.version, codec.encode(change)))
-        if change.rows:
+        self.head, self._settled = after, settled
+        if after is not before:
+            self._entries.append(Versioned(after.version, change.encoded()))
+            self._was_replaced |= change.refit or change.restored is not None
+        if change.rows is not None:
             self.learned.append(change.rows)
-        version, total = self.head.version, self.head.rows
-        for job, (rows, ids) in zip(jobs, fresh, strict=True):
-            version, total = version + bool(rows), total + len(rows or ())
-            if len(jobs) == 1:
-                version, total = after.version, after.rows
-            repeated = len(job.late.ids) - len(ids) if job.late else 0
-            self._record(job, ids, Applied(version, total, repeated, after))
-        self.head = after
-        self._settled |= taken
+        if len(jobs) == 1:
+            self._record(jobs[0], after.version, after.rows)
+            return
+        version, rows = before.version, before.rows
+        for job in jobs:
+            version, rows = version + (job.size > 0), rows + job.size
+            self._record(job, version, rows)
 
-    def _after(self, change: Change, refitted: Refitted | None) -> Snapshot:
-        head = self.head
-        if refitted is None:
-            return head.after(change)
-        # A refit by other means may have overtaken this one.
-        if refitted.is_abandoned or not head.model.wants_refit:
-            return head
-        return replace(head, model=refitted.caught_up(), version=head.version + 1)
-
-    def _without_repeats(self, job: Job, taken: set[str]) -> tuple[Rows | None, list[str]]:
-        rows = job.change.rows
-        if job.late is None:
-            return rows, []
-        is_new = []
-        for each in job.late.ids:
-            is_new.append(each not in self._settled and each not in taken)
-            taken.add(each)
-        ids = list(itertools.compress(job.late.ids, is_new))
-        return rows and rows.select(np.array(is_new)), ids
-
-    def _record(self, job: Job, ids: list[str], applied: Applied) -> None:
-        self.outcomes.append(applied)
+    def _record(self, job: Job, version: int, rows: int) -> None:
+        self.outcomes.append(Applied(version, rows, job.repeated, self.head))
         if claim := job.claim:
-            progress = claim.progress(applied.repeated)
-            self._receipts.append(
-                Receipt(claim.key, applied.version, applied.rows, progress, claim.follows)
-            )
+            progress = claim.progress(job.repeated)
+            self._receipts.append(Receipt(claim.key, version, rows, progress, claim.follows))
         if late := job.late:
             self._settlements += [
-                Settlement(each, applied.version, late.lapsed, late.keep_until) for each in ids
+                Settlement(each, version, late.lapsed, late.keep_until) for each in late.ids
             ]
 
 
-def _groups(jobs: list[Job]) -> Iterator[list[Job]]:
-    if len(jobs) == 1:
-        yield jobs
-        return
-    for merges, run in itertools.groupby(jobs, lambda job: job.merges):
-        together = list(run)
-        yield from [together] if merges else ([job] for job in together)
+def _adopting(head: Snapshot, refitted: Refitted) -> Snapshot:
+    # A refit by other means may have overtaken this one.
+    if refitted.is_abandoned or not head.model.wants_refit:
+        return head
+    return replace(head.settled(), model=refitted.caught_up(), version=head.version + 1)
 
 
-def _merged(parts: list[Rows], first: Change) -> Change:
-    if len(parts) > 1:
-        return Change(Rows.concatenate(parts), requests=tuple(map(len, parts)))
-    rows = parts[0] if parts else None
-    return first if rows is first.rows else replace(first, rows=rows)
+def _without_repeats(job: Job, settled: set[str]) -> Job:
+    """Adds its ids to `settled`."""
+    if job.late is None:
+        return job
+    is_new = []
+    for each in job.late.ids:
+        is_new.append(each not in settled)
+        settled.add(each)
+    ids = tuple(itertools.compress(job.late.ids, is_new))
+    if not (repeated := len(is_new) - len(ids)):
+        return job
+    rows = job.change.rows.select(np.array(is_new)) if job.change.rows and ids else None
+    change, late = replace(job.change, rows=rows), replace(job.late, ids=ids)
+    return replace(job, change=change, late=late, size=len(rows or ()), repeated=repeated)

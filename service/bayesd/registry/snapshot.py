@@ -1,23 +1,22 @@
 """A model at one version, and the changes that move it on."""
 
-from contextlib import suppress
 from dataclasses import dataclass
+from functools import lru_cache
 
 import numpy as np
 
 from bayesd.core.model import Model
 from bayesd.core.records import record
-from bayesd.core.rows import Rows
+from bayesd.core.rows import Inputs, Rows
 from bayesd.core.scoring.calibration import Calibration
-from bayesd.core.scoring.forecasts import Forecast
 from bayesd.core.scoring.scorecard import Scorecard
 from bayesd.core.scoring.scorer import Scorer
-from bayesd.errors import BayesdError
+from bayesd.core.scoring.scores import Scores, Step
 from bayesd.registry import codec
 from bayesd.registry.blueprint import Blueprint
 from bayesd.store.protocol import Versioned
 
-_UNMARKED_ROWS = 128
+_FEW_CELLS = 4096
 
 
 @dataclass(frozen=True)
@@ -55,65 +54,71 @@ class Change:
         requests = self.requests[:versions]
         return Change(self.rows.select(np.arange(len(self.rows)) < sum(requests)), False, requests)
 
+    def encoded(self) -> bytes:
+        """As `codec.encode`, which would take longer than learning a row of plain numbers."""
+        rows = self.rows
+        if rows is not None and not (self.refit or rows.tallies or rows.inputs.levels):
+            values = rows.inputs.values
+            is_plain = rows.inputs.size is None and rows.share is None
+            if is_plain and values.size <= _FEW_CELLS and values.flags.c_contiguous:
+                form = _form_of_plain_rows(values.shape, self.requests)
+                return codec.encode_like(form, values, rows.target, rows.weight)
+        return codec.encode(self)
+
+
+@lru_cache(maxsize=256)
+def _form_of_plain_rows(shape: tuple[int, int], requests: tuple[int, ...]) -> bytes:
+    rows = Rows(Inputs(np.zeros(shape)), np.zeros(shape[0]), np.zeros(shape[0]))
+    return codec.json_of(codec.encode(Change(rows, requests=requests)))
+
 
 @record
 class Snapshot:
     model: Model
     version: int
     rows: int
-    scorer: Scorer
-    marked: Scorecard
-    unmarked: tuple[Forecast, ...] = ()
+    scores: Scores
 
     @classmethod
     def initial(cls, blueprint: Blueprint) -> "Snapshot":
-        return cls(blueprint.prior(), 0, 0, blueprint.scorer, blueprint.scorer.blank())
+        return cls(blueprint.prior(), 0, 0, Scores(blueprint.scorer, blueprint.scorer.blank()))
+
+    @property
+    def scorer(self) -> Scorer:
+        return self.scores.scorer
 
     @property
     def scorecard(self) -> Scorecard:
-        return self.scorer.marking(self.marked, self.unmarked)
+        return self.scores.card
 
     @property
     def calibration(self) -> Calibration | None:
-        return self.marked.calibration
+        return self.scores.marked.calibration
 
     def after(self, change: Change) -> "Snapshot":
         """`self` if the change leaves the model as it is."""
         if change.restored is not None:
             return self.restoring(change.restored, self.version + 1)
-        model, scores, rows = self.model, (self.marked, self.unmarked), change.rows
-        if rows:
+        model, scores, rows = self.model, self.scores, change.rows
+        count = 0 if rows is None else len(rows)
+        if rows is not None and count:
             model = model.learn(rows)
-            scores = self._scoring(rows, change.requests or (len(rows),), model)
+            step = Step(rows, change.requests or (count,), self.rows, self.version + 1)
+            scores = scores.after(step, self.model, model)
         if change.refit:
-            model = model.refit()
-        if model is self.model and not rows:
+            model, scores = model.refit(), scores.settled()
+        if model is self.model and not count:
             return self
-        version, total = self.version + change.versions, self.rows + len(rows or ())
-        return Snapshot(model, version, total, self.scorer, *scores)
+        return Snapshot(model, self.version + change.versions, self.rows + count, scores)
 
-    def _scoring(
-        self, rows: Rows, requests: tuple[int, ...], after: Model
-    ) -> tuple[Scorecard, tuple[Forecast, ...]]:
-        scorer, first = self.scorer, self.version + 1
-        if not scorer.is_long(max(requests), self.rows) and all(rows.weight.tolist()):
-            with suppress(BayesdError):
-                versions = [first + at for at, size in enumerate(requests) for _ in range(size)]
-                forecast = Forecast(rows, self.model.foresee(rows), self.rows, versions)
-                unmarked = (*self.unmarked, forecast)
-                # Calibration acts on each mark, so cannot wait.
-                if scorer.calibrates or self.rows + len(rows) - unmarked[0].seen >= _UNMARKED_ROWS:
-                    return scorer.marking(self.marked, unmarked), ()
-                return self.marked, unmarked
-        steps = np.repeat(first + np.arange(len(requests)), requests)
-        return scorer.score(
-            self.scorecard, self.model, after, rows, seen=self.rows, versions=steps
-        ), ()
+    def settled(self) -> "Snapshot":
+        """With every row scored, as it is when it has been read from a checkpoint."""
+        return Snapshot(self.model, self.version, self.rows, self.scores.settled())
 
     def restoring(self, saved: Saved, version: int) -> "Snapshot":
         model = self.model.restore(codec.decode(saved.state, type(self.model.state)))
-        card = saved.scorecard or self.scorer.blank()
-        return Snapshot(model, version, saved.rows, self.scorer, card)
+        scores = Scores(self.scorer, saved.scorecard or self.scorer.blank())
+        return Snapshot(model, version, saved.rows, scores)
 
     def saved(self) -> Saved:
         return Saved(codec.encode(self.model.state), self.rows, self.scorecard.compacted())

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Protocol
+from typing import NamedTuple, Protocol
 
 PARTLY_UNDONE = b""
 """The `progress` of a stream that a rollback has cut in two."""
@@ -17,12 +17,15 @@ class ModelRecord:
     rows: int = 0
 
 
-@dataclass(frozen=True)
-class Versioned:
+class Versioned(NamedTuple):
     """A log entry that leads to `version`, or a checkpoint taken at it."""
 
     version: int
     data: bytes
+
+
+def size_of(entries: Sequence[Versioned]) -> int:
+    return sum([len(entry.data) for entry in entries])
 
 
 @dataclass(frozen=True)
@@ -36,8 +39,7 @@ class History:
     """If asked for: what is retained of the log between the known version and the checkpoint."""
 
 
-@dataclass(frozen=True)
-class Receipt:
+class Receipt(NamedTuple):
     """How far the request with this idempotency key got, and where that left the model."""
 
     key: str
@@ -73,8 +75,7 @@ class Settlement:
     keep_until: float
 
 
-@dataclass(frozen=True)
-class Commit:
+class Commit(NamedTuple):
     """Moves one model from `expected_version` to `version`, whole or not at all."""
 
     model_id: str
@@ -111,6 +112,9 @@ class Verdict:
     """Of a commit's receipts, those that do not follow what is stored."""
     stored: tuple[Waiting, ...] = ()
     """What stands under an enlistment's ids."""
+
+
+DONE = Verdict(True)
 
 
 class Turn(Protocol):

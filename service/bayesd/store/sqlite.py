@@ -52,6 +52,37 @@ class _Session:
         self.connection.executemany(statement, parameters)
 
 
+class _Transaction:
+    """Used again for each, since they come one at a time."""
+
+    def __init__(self, connection: sqlite3.Connection) -> None:
+        self.is_known_writable = False
+        self._connection, self._session = connection, _Session(connection)
+
+    def __enter__(self) -> _Session:
+        try:
+            self._connection.execute("BEGIN IMMEDIATE")
+        except sqlite3.Error as error:
+            raise self._failed(error) from error
+        return self._session
+
+    def __exit__(self, kind: Any, error: BaseException | None, traceback: Any) -> None:
+        try:
+            self._connection.__exit__(kind, error, traceback)  # Commits, or rolls back.
+        except sqlite3.Error as own:
+            error = own
+        if isinstance(error, sqlite3.Error):
+            raise self._failed(error) from error
+
+    def _failed(self, error: sqlite3.Error) -> BayesdError:
+        self.is_known_writable = False
+        # SQLite empties its write-ahead log only after a commit. If that log is what filled the
+        # disk, no commit would ever succeed again.
+        with suppress(sqlite3.Error):
+            self._connection.execute("PRAGMA wal_checkpoint(PASSIVE)")
+        return _explain(error)
+
+
 @dataclass(frozen=True)
 class _Turn:
     """With no other process, it is always this one's turn."""
@@ -70,7 +101,6 @@ class SqliteStore(SqlStore):
 
     def __init__(self, directory: Path) -> None:
         self.location = str(directory.resolve())
-        self._known_writable = False
         with ExitStack() as opened:
             try:
                 directory.mkdir(parents=True, exist_ok=True)
@@ -79,6 +109,7 @@ class SqliteStore(SqlStore):
                 )
                 self._connection = _open(directory / FILE_NAME)
                 opened.callback(self._connection.close)
+                self._transaction = _Transaction(self._connection)
                 self._migrate(directory)
             except filelock.Timeout:
                 raise CannotStart(
@@ -107,13 +138,13 @@ class SqliteStore(SqlStore):
 
     def check(self) -> None:
         self._read("SELECT 1 FROM models LIMIT 1")
-        if not self._known_writable:
+        if not self._transaction.is_known_writable:
             # A server that is not ready gets no writes, so it must find out by itself.
             with self._writing() as session:
                 session.run("CREATE TABLE probe AS SELECT randomblob(?)", _PROBE_BYTES)
                 session.run("DROP TABLE probe")
             # Only the probe is proof: a transaction that changes nothing succeeds on a full disk.
-            self._known_writable = True
+            self._transaction.is_known_writable = True
 
     @contextmanager
     def _reading(self, *, snapshot: bool = False) -> Iterator[_Session]:
@@ -123,19 +154,8 @@ class SqliteStore(SqlStore):
         except sqlite3.Error as error:
             raise _explain(error) from error
 
-    @contextmanager
-    def _writing(self) -> Iterator[_Session]:
-        try:
-            with self._connection:
-                self._connection.execute("BEGIN IMMEDIATE")
-                yield _Session(self._connection)
-        except sqlite3.Error as error:
-            self._known_writable = False
-            # SQLite empties its write-ahead log only after a commit. If that log is what filled
-            # the disk, no commit would ever succeed again.
-            with suppress(sqlite3.Error):
-                self._connection.execute("PRAGMA wal_checkpoint(PASSIVE)")
-            raise _explain(error) from error
+    def _writing(self) -> _Transaction:
+        return self._transaction
 
 
 def _open(path: Path) -> sqlite3.Connection:

@@ -4,7 +4,7 @@ import time
 from collections.abc import Sequence
 
 from bayesd.store import retention
-from bayesd.store.protocol import PARTLY_UNDONE, Commit, Enlistment, Verdict, Waiting, Write
+from bayesd.store.protocol import DONE, PARTLY_UNDONE, Commit, Enlistment, Verdict, Waiting, Write
 from bayesd.store.session import Session
 
 WAITING = "SELECT id, request, data, expires, has_default, settled, lapsed FROM waiting"
@@ -55,7 +55,7 @@ def _commit(session: Session, commit: Commit) -> Verdict:
         )
     if commit.checkpoint:
         retention.add_checkpoint(session, model, commit.checkpoint, commit.sound_checkpoint, now)
-    return Verdict(True)
+    return DONE
 
 
 def _overtaken(session: Session, commit: Commit) -> tuple[str, ...]:

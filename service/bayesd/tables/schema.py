@@ -4,7 +4,7 @@ import itertools
 from collections.abc import Callable, Container, Iterable, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Any, Literal
+from typing import Any, Literal, NamedTuple
 
 import numpy as np
 
@@ -24,6 +24,7 @@ the rows, and what to say. In a question the targets are NaN."""
 
 
 ID = Column("id", IdCells())
+_SIZES = frozenset({"exposure", "trials"})
 
 
 @dataclass(slots=True)
@@ -88,7 +89,7 @@ class Schema:
         sizes: dict[Role, Column] = {
             role: replace(column, optional=True)
             for role, column in self.outcomes.items()
-            if role in ("exposure", "trials")
+            if role in _SIZES
         }
         return replace(self, outcomes=sizes)
 
@@ -162,7 +163,9 @@ class Schema:
             (row[at],), names[at], errors = read_cells(column, (cells[at],), table)
             refuse_cells(column, errors.items(), table)
         values = np.array(row, np.float64)
-        beside = {role: values[at : at + 1] for at, role in enumerate(self.outcomes, count)}
+        beside = {}
+        for role, at in self._places.items():
+            beside[role] = values[at : at + 1]
         return self._batch(table, values[None, :count], beside, names)
 
     def _batch(
@@ -173,21 +176,22 @@ class Schema:
         names: dict[int, tuple[Any, ...]],
     ) -> Batch:
         """`names` holds what the codes of a column stand for, by its position."""
-        size = beside.get("exposure", beside.get("trials"))
-        # In a late outcome, a missing one is left for the remembered row to fill.
-        if size is not None and not self.is_late:
-            size = np.where(np.isnan(size), 1.0, size)
-        rows = Rows(
-            Inputs(values, {at: names[at] for at in self.categories}, size),
-            beside["y"] if "y" in beside else _filled(table.size, np.nan),
-            beside["weight"] if "weight" in beside else _filled(table.size, 1.0),
-            names.get(self._places["y"], ()) if "y" in beside else (),
-        )
+        unstated = _ONE_ROW if table.size == 1 else _Unstated.of(table.size)
+        inputs = Inputs(values, {at: names[at] for at in self.categories} if names else {})
+        if not _SIZES.isdisjoint(beside):
+            size = beside["exposure" if "exposure" in beside else "trials"]
+            # In a late outcome, a missing one is left for the remembered row to fill.
+            size = size if self.is_late else np.where(np.isnan(size), 1.0, size)
+            inputs = Inputs(values, inputs.levels, size)
+        tallies = names.get(self._places["y"], ()) if names and "y" in beside else ()
+        target, weight = beside.get("y", unstated.target), beside.get("weight", unstated.weight)
         ids: tuple[str, ...] = ()
         if "id" in beside:
             known = (*names[self._places["id"]], "")
             ids = tuple(known[code] for code in np.nan_to_num(beside["id"], nan=-1).astype(int))
-        return self.checked(Batch(rows, table, np.arange(table.size), ids, self.is_late))
+        rows = Rows(inputs, target, weight, tallies)
+        batch = Batch(rows, table, unstated.positions, ids, self.is_late)
+        return self.checked(batch) if self.checks or table.faults else batch
 
     @cached_property
     def _places(self) -> dict[Role, int]:
@@ -201,8 +205,19 @@ class Schema:
         return batch.sifted()
 
 
-def _filled(size: int, value: float) -> Vector:
-    """A third of the cost of `np.full`, for one row."""
-    values = np.empty(size)
-    values.fill(value)
-    return values
+class _Unstated(NamedTuple):
+    """What rows have where they say nothing."""
+
+    target: Vector
+    weight: Vector
+    positions: Indices
+
+    @classmethod
+    def of(cls, rows: int) -> "_Unstated":
+        return cls(np.full(rows, np.nan), np.ones(rows), np.arange(rows))
+
+
+_ONE_ROW = _Unstated.of(1)
+"""Shared by all requests, so read-only."""
+for _shared in _ONE_ROW:
+    _shared.flags.writeable = False

@@ -141,6 +141,30 @@ def test_a_vague_prediction_with_a_long_tail_does_not_swamp_the_error():
     assert told(head)["mae"] == pytest.approx(3 - np.exp(0))
 
 
+@pytest.mark.parametrize(
+    ("fields", "waits"),
+    [
+        ({}, True),
+        ({"prior": "flat"}, False),
+        ({"prior": {"std": 3}}, True),
+        ({"forget": {"half_life": 50}}, False),
+    ],
+    ids=["auto", "undetermined", "tuned noise", "forgetting"],
+)
+def test_a_row_that_waits_to_be_scored_gets_the_marks_that_it_would_have_got_at_once(fields, waits):
+    spec = spec_of("linear", {"a": "number", "zone": "category"}, **fields)
+    rows = rows_of(spec, line(200) | {"zone": [*"ns" * 75, *"new" * 16, *"ns"]})
+    waiting = prompt = Snapshot.initial(Blueprint(spec))
+    most_waiting = 0
+    for at in range(len(rows)):
+        change = Change(rows.select(np.arange(len(rows)) == at), refit=at == 120)
+        waiting, prompt = waiting.after(change), prompt.after(change).settled()
+        most_waiting = max(most_waiting, len(waiting.scores.steps))
+    assert (most_waiting > 5) == waits
+    late, early = (head.scorecard.compacted().recent[0].table for head in (waiting, prompt))
+    np.testing.assert_allclose(late, early, rtol=1e-8)
+
+
 @pytest.mark.parametrize("calibrate", [False, True])
 @pytest.mark.parametrize("sizes", [[[40]], [[1] * 9, [1], [2, 1] * 10]], ids=["file", "merged"])
 def test_rows_that_come_together_are_scored_as_if_they_came_singly(sizes, calibrate):

@@ -145,6 +145,9 @@ class GlmModel:
         found = (*model._belief.caveats(), *unusual)
         return replace(prediction, caveats=found) if found else prediction
 
+    def foresees(self, later: "GlmModel") -> bool:
+        return False
+
     def foresee(self, rows: Rows) -> Prediction:
         # Softmax has several latent values a row, and overdispersed counts a second factor.
         fit = self.state.fit

@@ -136,6 +136,9 @@ class GpModel:
     def foresee(self, rows: Rows) -> Prediction:
         return self.predict(rows.inputs)
 
+    def foresees(self, later: "GpModel") -> bool:
+        return False
+
     @quietly
     def sample(self, count: int, random: np.random.Generator, at: Inputs | None = None) -> Draws:
         process = self._belief.process

@@ -32,6 +32,7 @@ from bayesd.errors import BadInput, Fault, Unanswerable
 
 # A row lighter than this, beside all the others, may be wild without showing in the answer.
 _LIGHTEST_ORIGIN = 1e-12
+_NARROW = 64
 
 
 @record
@@ -219,6 +220,18 @@ class LinearModel:
 
     def foresee(self, rows: Rows) -> Prediction:
         return self._in_order(rows) if len(rows) > 1 else self.predict(rows.inputs)
+
+    def foresees(self, later: "LinearModel") -> bool:
+        is_as_tuned = later.state.posterior.tuning is self.state.posterior.tuning
+        return is_as_tuned and later.features is self.features and self._sees_far
+
+    @cached_property
+    def _sees_far(self) -> bool:
+        # A wide model would gain little, and keep a second large factor in memory.
+        if self.forgetting is not None or self.features.size > _NARROW:
+            return False
+        solution = self._belief.solution
+        return bool(solution.rank) and not (self._belief.noise.caveats or solution.blind_spots)
 
     @quietly
     def _in_order(self, rows: Rows) -> Prediction:

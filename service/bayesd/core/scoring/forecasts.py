@@ -1,4 +1,4 @@
-"""Predictions that wait to be marked. Marking one row costs nearly as much as marking a hundred."""
+"""Predictions that wait to be marked."""
 
 import itertools
 from collections.abc import Hashable, Iterable, Iterator, Sequence

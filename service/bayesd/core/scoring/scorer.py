@@ -38,9 +38,10 @@ class Scorer:
     def blank(self) -> Scorecard:
         return Scorecard(calibration=Calibration() if self.calibrates else None)
 
-    def cost(self, rows: int, seen: int) -> float:
-        """Roughly what scoring adds to learning, in the units of `Model.cost`."""
-        return 1e7 * self.is_long(rows, seen) + (1e4 if self.calibrates else 1e3) * rows
+    def cost(self, requests: tuple[int, ...], seen: int) -> float:
+        """What scoring adds to learning requests of so many rows, as `Model.cost` counts."""
+        marking = (1e4 if self.calibrates else 1e3) * sum(requests)
+        return marking + 1e7 * self.is_long(max(requests), seen)
 
     def is_long(self, rows: int, seen: int) -> bool:
         """Whether one prediction may be too stale for so many rows."""

@@ -1,0 +1,80 @@
+"""A scorecard, and the latest rows, which wait to be scored together.
+
+Predicting or marking one row costs nearly as much as doing so for a hundred.
+"""
+
+from contextlib import suppress
+
+import numpy as np
+
+from bayesd.core.model import Model
+from bayesd.core.records import record
+from bayesd.core.rows import Rows
+from bayesd.core.scoring.forecasts import Forecast
+from bayesd.core.scoring.scorecard import Scorecard
+from bayesd.core.scoring.scorer import Scorer
+from bayesd.errors import BayesdError
+
+_WAITING_ROWS = 128
+
+
+@record
+class Step:
+    """Rows that were learned at once."""
+
+    rows: Rows
+    requests: tuple[int, ...]
+    """How many of them each request had. Each request is a version."""
+    seen: int
+    """How many rows came before."""
+    version: int
+    """The first request's."""
+
+    @property
+    def versions(self) -> list[int]:
+        return [at for at, size in enumerate(self.requests, self.version) for _ in range(size)]
+
+
+@record
+class Scores:
+    scorer: Scorer
+    marked: Scorecard
+    forecasts: tuple[Forecast, ...] = ()
+    """Of the rows after those."""
+    steps: tuple[Step, ...] = ()
+    """The rows after those again, which `seer` will foresee."""
+    seer: Model | None = None
+
+    @property
+    def card(self) -> Scorecard:
+        return self.scorer.marking(self.marked, self._foreseen())
+
+    def settled(self) -> "Scores":
+        return Scores(self.scorer, self.card)
+
+    def after(self, step: Step, before: Model, after: Model) -> "Scores":
+        """The `step` took the model from `before` to `after`."""
+        scorer, rows = self.scorer, step.rows
+        if not scorer.is_long(max(step.requests), step.seen) and all(rows.weight.tolist()):
+            seer, steps = self.seer or before, (*self.steps, step)
+            longer = Scores(scorer, self.marked, self.forecasts, steps, seer)
+            waiting = step.seen + len(rows.weight) - (self.forecasts or steps)[0].seen
+            # Calibration acts on each mark, so cannot wait.
+            may_wait = waiting < _WAITING_ROWS and not scorer.calibrates
+            if may_wait and seer.foresees(after):
+                return longer
+            with suppress(BayesdError):
+                if may_wait:
+                    return Scores(scorer, self.marked, longer._foreseen())
+                return longer.settled()
+        versions = np.array(step.versions)
+        card = scorer.score(self.card, before, after, rows, seen=step.seen, versions=versions)
+        return Scores(scorer, card)
+
+    def _foreseen(self) -> tuple[Forecast, ...]:
+        if self.seer is None:
+            return self.forecasts
+        rows = Rows.concatenate([step.rows for step in self.steps])
+        versions = [version for step in self.steps for version in step.versions]
+        forecast = Forecast(rows, self.seer.foresee(rows), self.steps[0].seen, versions)
+        return (*self.forecasts, forecast)
