@@ -32,6 +32,8 @@ CELLS = [
     ("category", pa.dictionary(pa.int8(), pa.string()), "a", "a"),
     ("category", pa.dictionary(pa.int8(), pa.int64()), 3, "3"),
     ("category", pa.int64(), 2**62 + 1, str(2**62 + 1)),
+    ("category", pa.decimal128(22, 2), Decimal(2**62 + 1), str(2**62 + 1)),
+    ("category", pa.decimal128(22, 2), Decimal("1.10"), "1.1"),
     ("category", pa.float32(), 0.1, "0.1"),
     ("category", pa.bool_(), True, "true"),
     ("category", pa.date32(), NOON.date(), "2026-07-01"),

@@ -1,6 +1,7 @@
 """From Arrow arrays to raw columns: a vector where every cell is plainly good, or else codes."""
 
 from datetime import UTC, datetime, timedelta, tzinfo
+from decimal import Decimal
 from typing import Any
 
 import numpy as np
@@ -58,7 +59,8 @@ def raw_column(array: Any, column: Column) -> Coded | Vector:
         return coded(array)
     if cells.takes_all(values[~np.isnan(values)] if column.optional else values):
         return values
-    return coded(array) if is_text(kind) or types.is_integer(kind) else _coded_numbers(values)
+    is_exact = is_text(kind) or types.is_integer(kind) or types.is_decimal(kind)
+    return coded(array) if is_exact else _coded_numbers(values)
 
 
 def numbers(array: Any) -> Vector:
@@ -79,7 +81,8 @@ def coded(array: Any) -> Coded:
     if types.is_floating(kind):
         return _coded_numbers(numbers(array.cast(pa.string()) if kind.bit_width == 32 else array))
     if types.is_decimal(kind):
-        return _coded_numbers(numbers(array))
+        texts = coded(array.cast(pa.string()))
+        return Coded([text and _decimal(text) for text in texts.distinct], texts.codes)
     if types.is_string_view(kind):
         array = array.cast(pa.large_string())
     keys = array.indices if types.is_dictionary(kind) else array
@@ -99,6 +102,12 @@ def _coded_numbers(values: Vector) -> Coded:
     encoded = from_numbers(values).dictionary_encode()
     distinct = [None if value != value else value for value in encoded.dictionary.to_pylist()]
     return Coded(distinct, stored(encoded.indices, np.int32))
+
+
+def _decimal(text: str) -> int | float:
+    """Databases keep long ids as decimals, and floats would make one of several."""
+    exact = Decimal(text)
+    return int(exact) if abs(exact) > 2**53 and exact == int(exact) else float(text)
 
 
 def _is_number(kind: Any) -> bool:
