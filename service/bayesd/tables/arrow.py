@@ -107,6 +107,7 @@ class ArrowReader(_TypedReader):
         self._source = _Source()
         self._stream: Any = None
         self._used: list[int] = []
+        self._views: list[int] = []
         self._messages: deque[ipc.Message] = deque()
         self._dictionary_bytes: Counter[int] = Counter()
         self._batch_bytes = 0
@@ -150,11 +151,14 @@ class ArrowReader(_TypedReader):
             if self._stream is None:
                 options = pa.ipc.IpcReadOptions(use_threads=False)
                 self._stream = pa.ipc.open_stream(self._source, options=options)
-                self._used = self._begin(self._stream.schema)
+                self._used = self._begin(fields := self._stream.schema)
+                self._views = [at for at in self._used if _holds_views(fields.field(at).type)]
             elif message.kind != ipc.DICTIONARY:
-                batch = self._stream.read_next_batch().select(self._used)
+                batch = self._stream.read_next_batch()
                 self._placing.schema.check_size(len(batch))
-                _check_views(batch)
+                for at in self._views:
+                    _check_views(batch.column(at))
+                batch = batch.select(self._used)
                 batch.validate(full=True)
                 return [batch] if len(batch) else []
         return []
@@ -236,15 +240,17 @@ def _reading(form: str) -> Iterator[None]:
         raise ipc.damaged(cause.decode() or "it ends early", form) from None
 
 
-def _check_views(batch: Any) -> None:
+def _holds_views(kind: Any) -> bool:
+    return bool(pa.types.is_string_view(kind.value_type if pa.types.is_dictionary(kind) else kind))
+
+
+def _check_views(column: Any) -> None:
     """Many views can share one long string, and each becomes a copy when it is read."""
-    for column in batch.columns:
-        values = column.dictionary if pa.types.is_dictionary(column.type) else column
-        if pa.types.is_string_view(values.type):
-            values.validate()
-            lengths = stored(values, np.dtype((np.uint32, 4)))[:, 0]
-            if lengths[~nulls(values)].sum(dtype=np.int64) > limits.BODY_BYTES:
-                raise ipc.too_large()
+    values = column.dictionary if pa.types.is_dictionary(column.type) else column
+    values.validate()
+    lengths = stored(values, np.dtype((np.uint32, 4)))[:, 0]
+    if lengths[~nulls(values)].sum(dtype=np.int64) > limits.BODY_BYTES:
+        raise ipc.too_large()
 
 
 def _fingerprints(array: Any) -> Any:

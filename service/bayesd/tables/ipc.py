@@ -13,7 +13,7 @@ import numpy as np
 from bayesd import limits
 from bayesd.errors import BadInput, Fault, TooLarge
 
-SCHEMA, DICTIONARY, BATCH = 1, 2, 3
+DICTIONARY, BATCH = 2, 3
 
 _MARKER = b"\xff\xff\xff\xff"
 _FILE_MAGIC = b"ARROW1\0\0"
