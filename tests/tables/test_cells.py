@@ -32,6 +32,7 @@ def test_a_time_that_could_be_a_date_or_seconds_is_refused_with_a_mend_that_work
         TimestampCells().read(cell, text=True)
     mended = str(refusal.value).rpartition(" ")[2].removesuffix(".")
     assert TimestampCells().read(mended, text=True) == float(cell)
+    assert TimestampCells().read(mended.upper(), text=True) == float(cell)
 
 
 def test_the_nearest_level_is_sought_only_for_faults_that_are_shown(monkeypatch):

@@ -173,7 +173,10 @@ class TimestampCells:
                     f"{quote(cell)} could be a date or epoch seconds. Write a date like "
                     f"2026-03-01, or seconds like {cell}.0."
                 )
-            if _SPREADSHEET_DAYS[0] <= float(cell) < _SPREADSHEET_DAYS[1] and "e" not in cell:
+            if (
+                _SPREADSHEET_DAYS[0] <= float(cell) < _SPREADSHEET_DAYS[1]
+                and "e" not in cell.lower()
+            ):
                 raise BadCell(
                     f"{quote(cell)} could be a spreadsheet's day number or epoch seconds. Write a "
                     f"date like 2026-03-01, or seconds like {cell}e0."
@@ -200,10 +203,6 @@ class LabelCells:
     @cached_property
     def declared(self) -> Declared:
         return Declared(self.closed or (), "levels", exact=self.exact)
-
-
-def _is_whole(number: Any) -> Any:
-    return (number % 1 == 0) & (number <= limits.LARGEST_COUNT)
 
 
 @dataclass(frozen=True)
@@ -283,6 +282,10 @@ def _number(cell: Any, text: bool) -> int | float:
     elif isinstance(cell, int | float) and not isinstance(cell, bool):
         return cell
     raise BadCell(f"{quote(cell)} is not a number. Send a plain number, like 3.2.")
+
+
+def _is_whole(number: Any) -> Any:
+    return (number % 1 == 0) & (number <= limits.LARGEST_COUNT)
 
 
 def _not_a_time(cell: Any) -> BadCell:
