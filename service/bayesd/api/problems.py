@@ -87,7 +87,8 @@ def respond(error: errors.BayesdError) -> Response:
         headers = {"Retry-After": "1"}
     elif isinstance(error, errors.Unauthorized):
         headers = {"WWW-Authenticate": 'Bearer realm="bayesd"'}
-    return _respond(_STATUS[type(error)], error, headers)
+    status = next(_STATUS[kind] for kind in type(error).__mro__ if kind in _STATUS)
+    return _respond(status, error, headers)
 
 
 def _respond(
