@@ -230,6 +230,14 @@ def test_advice_names_what_is_wrong():
     assert "miscalibrated" in codes(drifting)
 
 
+def test_a_classifier_that_never_forgets_is_not_told_to_forget_faster():
+    columns = line(1200)
+    columns["y"] = (columns["y"] > 1) != (np.arange(1200) >= 900)
+    advice = told(streamed(spec_of("logistic", "a"), columns, size=300)[0])["advice"][-1]
+    assert advice["code"] == "baseline_is_better"
+    assert advice["detail"].endswith("or set forget if the stream drifts.")
+
+
 def test_advice_sees_a_classifier_that_is_too_sure_of_both_classes():
     columns = line(1200)
     columns["y"] = (columns["y"] > 1) != (np.arange(1200) >= 1050)

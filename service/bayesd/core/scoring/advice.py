@@ -45,7 +45,7 @@ def given(scorer: Scorer, card: Scorecard, table: Matrix, surprises: Marks | Non
         detail = f"Rows scored: {len(table)}. Send at least {_FEWEST_ROWS} before you trust these."
         return [*found, Caveat("not_enough_rows", detail)]
     if card.baselines.classes:
-        return [*found, *_about_confidence(scorer, table), *_about_class_rates(table)]
+        return [*found, *_about_confidence(scorer, table), *_about_class_rates(scorer, table)]
     if _fits_exactly(table):
         return found
     return [
@@ -142,23 +142,23 @@ def _about_confidence(scorer: Scorer, table: Matrix) -> Iterator[Caveat]:
         events["The likeliest class"] = np.maximum(claimed, 1 - claimed), table[:, Mark.CORRECT]
     chance = max(weights.chance(claimed * (1 - claimed)), 0.03)
     for event, marks in events.items():
-        given, came_up = map(weights.mean, marks)
-        if abs(given - came_up) > chance:
+        promised, came_up = map(weights.mean, marks)
+        if abs(promised - came_up) > chance:
             yield Caveat(
                 "miscalibrated",
-                f"{event} was given {given:.0%} on average, and came up in "
+                f"{event} was given {promised:.0%} on average, and came up in "
                 f"{came_up:.0%} of the last {len(table)} rows: {_forget(scorer)}.",
             )
             return
 
 
-def _about_class_rates(table: Matrix) -> Iterator[Caveat]:
+def _about_class_rates(scorer: Scorer, table: Matrix) -> Iterator[Caveat]:
     theirs, ours = -table[:, Mark.BASELINE_LOG_SCORE], -table[:, Mark.LOG_SCORE]
     if beaten := _beaten(table, theirs, ours, lambda loss: loss - 0.01):
         yield Caveat(
             "baseline_is_better",
             f"The class rates alone have a log score of {-beaten[0]:.3g}, and the model "
-            f"{-beaten[1]:.3g}: use fewer terms, or forget faster if the stream drifts.",
+            f"{-beaten[1]:.3g}: use fewer terms, or {_forget(scorer)}.",
         )
 
 
