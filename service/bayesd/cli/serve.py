@@ -6,12 +6,15 @@ import os
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from typing import Annotated, Any, NoReturn
+from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
 from bayesd import limits
 from bayesd.errors import BayesdError, CannotStart
+
+if TYPE_CHECKING:
+    from bayesd.settings import Settings
 
 
 def add_commands(app: typer.Typer) -> None:
@@ -75,9 +78,7 @@ def serve(
     Keys can also be given, comma-separated, in BAYESD_READ_KEYS, BAYESD_WRITE_KEYS and
     BAYESD_ADMIN_KEYS.
     """
-    from pydantic import ValidationError
-
-    from bayesd.settings import Settings, read_limits
+    from bayesd.settings import read_limits
 
     flags: dict[str, Any] = {
         "host": host,
@@ -94,8 +95,8 @@ def serve(
         "access_log": access_log,
         "log_format": log_format,
     }
-    try:
-        settings = Settings(**{name: value for name, value in flags.items() if value is not None})
+    with _reporting("start"):
+        settings = _settings({name: value for name, value in flags.items() if value is not None})
         settings.check_safe()
         limits.apply(read_limits(limit_flags))
 
@@ -105,17 +106,24 @@ def serve(
         from bayesd.registry import refitter
 
         run(settings)
-        if refitter.is_any_running():
-            # It cannot be interrupted, and an ordinary exit would unload BLAS from under it.
-            os._exit(0)
+    if refitter.is_any_running():
+        # It cannot be interrupted, and an ordinary exit would unload BLAS from under it.
+        os._exit(0)
+
+
+def _settings(flags: dict[str, Any]) -> "Settings":
+    from pydantic import ValidationError
+
+    from bayesd.settings import Settings
+
+    try:
+        return Settings(**flags)
     except ValidationError as error:
         first = error.errors()[0]
-        name = str(first["loc"][0])
-        setting = f"--{name.replace('_', '-')} or BAYESD_{name.upper()}"
-        value = "not valid" if "keys" in name else repr(first["input"])
-        _refuse(f"{setting} is {value}. {first['msg'].removeprefix('Value error, ')}.")
-    except CannotStart as error:
-        _refuse(error.detail)
+    name = str(first["loc"][0])
+    setting = f"--{name.replace('_', '-')} or BAYESD_{name.upper()}"
+    value = "not valid" if "keys" in name else repr(first["input"])
+    raise CannotStart(f"{setting} is {value}. {first['msg'].removeprefix('Value error, ')}.")
 
 
 DataDirectory = Annotated[Path, typer.Option(envvar="BAYESD_DATA", help="Where models are kept.")]
@@ -142,9 +150,5 @@ def _reporting(action: str) -> Iterator[None]:
     try:
         yield
     except BayesdError as error:
-        _refuse(error.detail, action)
-
-
-def _refuse(reason: str, action: str = "start") -> NoReturn:
-    typer.echo(f"bayesd cannot {action}: {reason}", err=True)
-    raise typer.Exit(2)
+        typer.echo(f"bayesd cannot {action}: {error.detail}", err=True)
+        raise typer.Exit(2) from None
