@@ -75,7 +75,7 @@ def observing(ours: Server, rival: Server, rounds: int) -> None:
     print(f"The rival, 32 connections: {median(rates['rival']):,.0f} rows a second\n")
 
 
-def predicting(ours: Server, rounds: int) -> None:
+def predicting(ours: Server, mover: Server, rounds: int) -> None:
     numbers = table(ASKED, 100)
     ours.create("wide", 100)
     headers = {"Content-Type": ARROW, "Accept": ARROW}
@@ -83,13 +83,18 @@ def predicting(ours: Server, rounds: int) -> None:
     ours.post("wide/observe", content=taught, headers={"Content-Type": ARROW})
     body = pieces(as_arrow(numbers[:, :-1], names(100)))
     root, design = np.linalg.qr(numbers, mode="r"), np.ascontiguousarray(numbers).T
-    served, solved = [], []
-    for _ in range(2 * rounds):
-        served.append(seconds(ours.send, "POST", "wide/predict", content=body, headers=headers))
+    request = {"content": body, "headers": headers}
+    size = len(ours.send("POST", "wide/predict", **request).content)
+    served, solved, moved = [], [], []
+    for _ in range(4 * rounds):
+        served.append(seconds(ours.send, "POST", "wide/predict", **request))
         solved.append(seconds(solve_triangular, root, design, trans=1, check_finite=False))
+        moved.append(seconds(mover.send, "POST", f"wide/predict?{size}", **request))
     print(
         f"Predicting {ASKED:,} rows of 100 inputs by Arrow: {1e3 * median(served):.0f} ms; "
         f"the bare solve {1e3 * median(solved):.0f} ms; ratio {paired(served, solved)}\n"
+        f"A bare app that only moves as many bytes: {1e3 * median(moved):.0f} ms; "
+        f"ratio to the solve {paired(moved, solved)}\n"
     )
 
 
@@ -108,7 +113,8 @@ def main(rounds: int = 5) -> None:
     with threadpool_limits(1), serving() as ours, serving(app="benchmarks.rival:app") as rival:
         ours.warm_up()
         observing(ours, rival, rounds)
-        predicting(ours, rounds)
+        with serving(app="benchmarks.mover:app") as mover:
+            predicting(ours, mover, rounds)
     at_ten_times()
 
 

@@ -11,16 +11,35 @@ from pathlib import Path
 from statistics import median
 
 import numpy as np
+import psutil
 
 from benchmarks.bulk import as_csv, pieces, seconds
 from benchmarks.harness import Server, names, serving, table
 
 DISTINCT_ROWS = 50_000
+REST_SECONDS = 2
+"""By then the server has noticed that it is at rest."""
 QUESTION = {"x": dict.fromkeys(names(10), 1)}
 
 
 def stream(server: Server, body: Iterable[bytes]) -> None:
     server.post("m/observe?stream=true", content=body, headers={"Content-Type": "text/csv"})
+
+
+def report_idle(server: Server, when: str) -> None:
+    """Pages of libraries count as resident too, though the system can drop them at any time."""
+    server.settle()
+    time.sleep(REST_SECONDS)
+    held = psutil.Process(server.process.pid).memory_info()
+    own = held.rss - held.shared
+    print(f"Idle {when}: {held.rss / 1e6:.0f} MB, {own / 1e6:.0f} of them not from files")
+
+
+def report_stream(server: Server, body: list[bytes], rows: int, when: str) -> None:
+    took, peak = seconds(stream, server, body), server.megabytes(peak=True)
+    print(
+        f"{rows:,} rows as one CSV stream {when}: {rows / took:,.0f} a second, peak {peak:.0f} MB"
+    )
 
 
 def delays_until_visible(server: Server, header: bytes, lines: list[bytes]) -> list[float]:
@@ -59,16 +78,11 @@ def main(rows: int = 5_000_000) -> None:
             server.create("m")
             server.post("m/predict", json=QUESTION)
             print(f"From a first start to a prediction: {time.perf_counter() - began:.2f} s")
-            server.settle()
-            print(f"Idle: {server.megabytes():.0f} MB")
-            took, peak = seconds(stream, server, body), server.megabytes(peak=True)
-            print(
-                f"{rows:,} rows as one CSV stream: {rows / took:,.0f} a second, peak {peak:.0f} MB"
-            )
-            server.settle()
-            print(f"Idle after that: {server.megabytes():.0f} MB")
+            report_idle(server, "at first")
+            report_stream(server, body, rows, "to a fresh server")
+            report_idle(server, "after that")
             server.warm_up()
-            print(f"Idle after single rows too, which load Numba: {server.megabytes():.0f} MB")
+            report_idle(server, "after single rows too, which load Numba")
             before = server.post("m/predict", json=QUESTION)
         began = time.perf_counter()
         with serving(data=Path(data)) as server:
@@ -79,8 +93,10 @@ def main(rows: int = 5_000_000) -> None:
             if after != before:
                 sys.exit(f"The restart changed the model: it said {before}, and now says {after}.")
             server.warm_up()
-            print(f"Idle after single rows alone: {server.megabytes():.0f} MB")
+            report_idle(server, "after single rows alone")
             delays = 1e3 * np.array(delays_until_visible(server, header, lines[:100]))
+            report_stream(server, body, rows, "with Numba loaded")
+            report_idle(server, "after that")
     print(
         f"From a streamed row to a prediction: {median(delays):.0f} ms, worst {max(delays):.0f} ms"
     )
