@@ -9,6 +9,7 @@ import statsmodels.api as sm
 from numpy.testing import assert_allclose
 from scipy import integrate, optimize, stats
 
+from bayesd.registry.compute import is_light
 from tests.support.models import fit, inputs_of, linear, rows_of, take
 
 _random = np.random.default_rng(0)
@@ -242,3 +243,13 @@ def test_an_unknown_variance_always_comes_with_a_warning(prior):
         assert known != ("not_enough_rows" in [each.code for each in prediction.caveats])
         model = model.learn(rows_of(spec, take(DATA, [row])))
     assert known
+
+
+@pytest.mark.parametrize(("prior", "light"), [("auto", True), ("flat", False)])
+def test_a_wide_prediction_is_light_work_unless_the_rank_must_be_checked(prior, light):
+    names = [f"x{n}" for n in range(100)]
+    spec = linear(names, prior=prior)
+    columns = dict(zip([*names, "y"], np.random.default_rng(0).normal(size=(101, 3)), strict=True))
+    model, inputs = fit(spec, columns), inputs_of(spec, columns)
+    assert is_light(model.cost(inputs)) == light
+    assert not is_light(model.cost(inputs, learning=True))

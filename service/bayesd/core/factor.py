@@ -25,6 +25,7 @@ _NARROW = 8
 _MOST_ROTATED_IF_NARROW = 80
 # Past this width NumPy's QR is as quick as dtpqrt, and releases the GIL.
 _WIDEST_REFLECTED = 256
+_BAND = 128
 
 
 @record
@@ -81,7 +82,14 @@ class Factor:
 
     def merge(self, other: "Factor") -> "Factor":
         """With the rows of `other`, which has the same origin."""
-        return Factor(stack(self.root, other.root), self.origin)
+        if len(self.root) <= _WIDEST_REFLECTED:
+            return Factor(stack(self.root, other.root), self.origin)
+        # A band of a triangle's rows starts with zeros, so it changes only the corner after them.
+        root = self.root.copy()
+        for start in range(0, len(root), _BAND):
+            band = other.root[start : start + _BAND, start:]
+            root[start:, start:] = stack(root[start:, start:], band)
+        return Factor(root, self.origin)
 
     def select(self, terms: Mask) -> "Factor":
         """As if the other terms had never been there."""
@@ -112,7 +120,8 @@ def triangle(rows: Matrix) -> Matrix:
     root = np.zeros((width, width))
     if width <= _WIDEST_REFLECTED and len(rows) > (first := cached_rows(width)):
         return stack(triangle(rows[:first]), rows[first:])
-    root[: len(rows)] = np.linalg.qr(rows, mode="r")
+    is_triangle = _WIDEST_REFLECTED < len(rows) <= width and not np.tril(rows, -1).any()
+    root[: len(rows)] = rows if is_triangle else np.linalg.qr(rows, mode="r")
     return _tidied(root)
 
 
