@@ -5,6 +5,7 @@ import math
 import numpy as np
 import pytest
 from scipy.linalg import solve_triangular
+from scipy.special import expit
 
 from bayesd.core import compiler, loops
 from bayesd.core.rows import Inputs, Rows
@@ -43,17 +44,15 @@ class TestTriangles:
         loops.rotate(scale * qr(old), scale * new, out)
         np.testing.assert_allclose(out / scale, qr(np.vstack([old, new])), atol=1e-13)
 
-    def test_the_solves_are_lapacks(self, size, scale):
+    def test_the_solve_is_lapacks(self, size, scale):
         random = np.random.default_rng(size)
         root, right = qr(random.normal(size=(3 * size, size))), random.normal(size=size)
-        forward, back = scale * right, scale * right
+        forward = scale * right
         length = loops.solve_transposed(root, forward)
-        loops.solve(root, back)
 
         expected = solve_triangular(root, right, trans=1)
         np.testing.assert_allclose(forward / scale, expected, atol=1e-14)
         assert length / scale == pytest.approx(np.linalg.norm(expected), rel=1e-13)
-        np.testing.assert_allclose(back / scale, solve_triangular(root, right), atol=1e-14)
 
     def test_projecting_gives_the_least_squares_mean_and_its_std(self, size, scale):
         random = np.random.default_rng(size)
@@ -100,6 +99,18 @@ class TestEdges:
         misfit, log_root = loops.stretch(np.log(singular), target, 4.0, math.log(scale))
         assert misfit**2 == pytest.approx(16 + target @ np.linalg.solve(covariance, target))
         assert 2 * log_root == pytest.approx(np.linalg.slogdet(covariance)[1])
+
+    @pytest.mark.parametrize("lines", [1, 4])
+    def test_the_averages_of_a_sigmoid_are_its_weighted_moments(self, lines):
+        random, out = np.random.default_rng(0), np.empty((3, 4))
+        centre, width = np.array([0.3, -2, -800, 800]), np.array([1e-4, 3, 900, 1])
+        points, shares = random.normal(size=9), random.dirichlet(np.ones(9), lines)
+        loops.average_sigmoid(centre, width, points, shares, out)
+
+        chances = expit(centre[:, None] + width[:, None] * points)
+        mean = np.vecdot(chances, shares)
+        others = np.vecdot([(chances - mean[:, None]) ** 2, chances * (1 - chances)], shares)
+        np.testing.assert_allclose(out, [mean, *others], rtol=1e-10, atol=1e-30)
 
     def test_arrays_that_do_not_fit_are_refused_and_not_overrun(self):
         with pytest.raises(ValueError, match="shapes"):

@@ -3,12 +3,13 @@
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cache, lru_cache
+from typing import NamedTuple
 
 import numpy as np
 from scipy import special
 
-from bayesd.core import arrays
-from bayesd.core.arrays import Matrix, Vector, blocks, cached_rows, quietly
+from bayesd.core import arrays, loops
+from bayesd.core.arrays import Indices, Matrix, Vector, blocks, cached_rows, joined, quietly
 from bayesd.core.distributions import Quantiles
 from bayesd.core.records import record
 
@@ -20,7 +21,21 @@ _REACH = 8.5
 _SATURATED = 38.0
 _WIDEST_HERMITE = 1.0
 """Up to this std, fixed nodes integrate a sigmoid to fourteen digits."""
+_MOST_INTEGRATED = cached_rows(128)
 _QUASI_RANDOM_PAIRS = 1024
+
+
+class Quadrature(NamedTuple):
+    """Each row's nodes are its `start` + its `width`·`points`, with its own line of `shares`."""
+
+    start: Vector
+    width: Vector
+    points: Vector
+    shares: Matrix
+
+    @property
+    def nodes(self) -> Matrix:
+        return self.start[:, None] + self.width[:, None] * self.points
 
 
 @record
@@ -30,26 +45,29 @@ class Normal:
     mean: Vector
     std: Vector
 
-    def moments(self, link: Link) -> tuple[Vector, Vector]:
-        """The mean and the variance of a sigmoid of the latent value."""
-        if len(self.mean) > (step := cached_rows(128)):
-            starts = range(0, len(self.mean), step)
-            parts = [Normal(self.mean[at : at + step], self.std[at : at + step]) for at in starts]
-            means, variances = zip(*(part.moments(link) for part in parts), strict=True)
-            return np.concatenate(means), np.concatenate(variances)
+    @classmethod
+    def joined(cls, parts: list["Normal"]) -> "Normal":
+        return cls(joined([part.mean for part in parts]), joined([part.std for part in parts]))
+
+    def __getitem__(self, rows: Indices | slice) -> "Normal":
+        return Normal(self.mean[rows], self.std[rows])
+
+    def sigmoid_moments(self) -> Matrix:
+        """For p = σ(f), in three lines: its mean, its variance, and the mean of p·(1 − p)."""
+        if (rows := len(self.mean)) > _MOST_INTEGRATED:
+            starts = range(0, rows, _MOST_INTEGRATED)
+            return joined([self[at : at + _MOST_INTEGRATED].sigmoid_moments() for at in starts])
+        out = np.empty((3, rows))
         if arrays.count(self.std > _WIDEST_HERMITE):
             edge = np.where(self.std > 2, _SATURATED, np.inf)
-            nodes, weights = self.quadrature(-edge, edge, 126)
+            loops.average_sigmoid(*self.quadrature(-edge, edge, 126), out)
         else:
-            points, weights = _hermite(48)
-            nodes = self.mean[:, None] + self.std[:, None] * points
-        values = link(nodes[..., None])
-        mean = np.vecdot(values, weights)
-        gaps = values - mean[:, None]
-        return np.minimum(mean, 1.0), np.vecdot(gaps * gaps, weights)
+            points, shares = _hermite(48)
+            loops.average_sigmoid(self.mean, self.std, points, shares, out)
+        return out
 
-    def quadrature(self, low: Vector, high: Vector, count: int) -> tuple[Matrix, Matrix]:
-        """Nodes and weights for a function that is constant below `low` and above `high`.
+    def quadrature(self, low: Vector, high: Vector, count: int) -> Quadrature:
+        """For a function that is constant below `low` and above `high`.
 
         All the nodes go where the function changes, so the accuracy holds at any variance.
         """
@@ -63,15 +81,13 @@ class Normal:
         )
         # Not mean + std·inner, which loses every digit where the mean dwarfs the range.
         reach = _REACH * std
-        first, last = (
-            np.clip(x, self.mean - reach, self.mean + reach)[:, None] for x in (low, high)
-        )
-        nodes = np.hstack([first, first + (last - first) * points, last])
-        return nodes, weights / weights.sum(axis=1, keepdims=True)
+        first, last = (np.clip(x, self.mean - reach, self.mean + reach) for x in (low, high))
+        with_ends = np.concatenate([[0.0], points, [1.0]])
+        return Quadrature(first, last - first, with_ends, weights / weights.sum(axis=1)[:, None])
 
     def through(self, link: Link) -> Quantiles:
         """The distribution of a rising function of the latent value."""
-        return _Quantiles(lambda p: link((self.mean + self.std * special.ndtri(p))[:, None]))
+        return _Linked(self, link)
 
 
 @dataclass(frozen=True)
@@ -91,15 +107,13 @@ class Sampled:
         found = self.reduce(both)
         return found[:, 0], found[:, 1]
 
+    def chance_moments(self, link: Link) -> Matrix:
+        """As `Normal.sigmoid_moments`, for any link that gives probabilities."""
+        mean, variance = self.moments(link)
+        return np.array([mean, variance, np.maximum(mean * (1 - mean) - variance, 0.0)])
+
     def through(self, link: Link) -> Quantiles:
-        """An interval asks for both tails, and one pass over the draws finds the two."""
-
-        @cache
-        def tails(share: float) -> Matrix:
-            shares = np.array([share, 1 - share])
-            return self.reduce(lambda draws: quantiles_of(link(draws), shares))
-
-        return _Quantiles(lambda p: tails(round(min(p, 1 - p), 12))[..., int(p > 0.5)])
+        return _Tails(self, link)
 
     def reduce(self, statistic: Callable[[Matrix], Matrix]) -> Matrix:
         """`statistic` turns a block's draws into an array whose first axis is its rows."""
@@ -111,12 +125,29 @@ Latent = Normal | Sampled
 
 
 @record
-class _Quantiles:
-    function: Callable[[float], Vector]
+class _Linked:
+    latent: Normal
+    link: Link
 
     @quietly
     def quantile(self, probability: float) -> Vector:
-        return self.function(probability)
+        return self.link((self.latent.mean + self.latent.std * special.ndtri(probability))[:, None])
+
+
+class _Tails:
+    """An interval asks for both tails, and one pass over the draws finds the two."""
+
+    def __init__(self, latent: Sampled, link: Link) -> None:
+        self._latent, self._link = latent, link
+        self._found: dict[float, Matrix] = {}
+
+    @quietly
+    def quantile(self, probability: float) -> Vector:
+        share = round(min(probability, 1 - probability), 12)
+        if share not in self._found:
+            both = np.array([share, 1 - share])
+            self._found[share] = self._latent.reduce(lambda f: quantiles_of(self._link(f), both))
+        return self._found[share][..., int(probability > 0.5)]
 
 
 def jointly_normal(
@@ -166,10 +197,10 @@ def _quasi_normal(dimensions: int) -> Matrix:
 
 
 @cache
-def _hermite(count: int) -> tuple[Vector, Vector]:
-    """Gauss–Hermite nodes and weights for a standard normal."""
+def _hermite(count: int) -> tuple[Vector, Matrix]:
+    """Gauss–Hermite nodes for a standard normal, and one line of weights."""
     points, weights = np.polynomial.hermite_e.hermegauss(count)
-    return points, weights / weights.sum()
+    return points, weights[None] / weights.sum()
 
 
 @cache

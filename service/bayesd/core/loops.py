@@ -9,6 +9,7 @@ import math
 from typing import Annotated, TypeAlias
 
 import numpy as np
+from scipy.special import expit
 
 from bayesd.core.arrays import Indices, Matrix, Vector
 from bayesd.core.compiler import Layout, compiled_form_of, loop, part
@@ -118,17 +119,12 @@ def solve_transposed(root: Root, right: OutValues) -> float:
     return _norm(right)
 
 
-@loop(releases_gil=True)
-def solve(root: Root, right: OutValues) -> None:
-    """`right` becomes R⁻¹·`right`."""
-    _require(len(root) == root.shape[1] == len(right))
-    for k in range(len(right) - 1, -1, -1):
-        right[k] = (right[k] - _dot(root[k, k + 1 :], right[k + 1 :])) / root[k, k]
-
-
 @loop()
 def shift(rows: Table, origin: Values, weight: Values, out: OutTable) -> None:
-    """`out` gets each row, less its first cell times `origin`, times the root of any weight."""
+    """`out` gets each row, less its first cell times `origin`, times the root of any weight.
+
+    It may be `rows` itself.
+    """
     _require(len(rows) == len(out) and rows.shape[1] == len(origin) == out.shape[1])
     _require(len(weight) == len(rows) or len(weight) == 0)
     _shift(rows, origin, weight, out)
@@ -186,13 +182,14 @@ def sweep(
     tolerance: float,
     out: OutTable,
     step: OutValues,
-) -> tuple[int, float]:
+) -> tuple[int, float, float]:
     """Conditions standard normal u on each row in turn, by Potter's square-root update.
 
     Row i has the latent value out[0, i] + whitened[:, i]·u. `out` gets its mean and std after the
-    rows before it, and its site's precision; two more lines are scratch. Gives how many rows were
-    done, and the sum of their heights at the mode. `step`, from zero, gets the last mean of u.
-    Normal rows need neither of those, and the first of them is always done.
+    rows before it, and the root of its site's precision; two more lines are scratch. Gives how many
+    rows were done, the sum of their heights at the mode, and the factor by which they shrank the
+    volume of u. `step` gets the last mean of u. Normal rows need no heights and no step, and the
+    first of them is always done.
     """
     _require(whitened.shape[1] == len(target) == len(weight) == out.shape[1])
     _require(len(out) == 5 and len(step) == len(whitened))
@@ -210,15 +207,17 @@ def sweep(
             if math.isnan(height):
                 break
             widening = np.hypot(1.0, math.sqrt(precision) * std)
-        out[1, i], out[2, i], shocks[i], shrinks[i] = std, precision, shock, 1 - 1 / widening
+        out[1, i], out[2, i] = std, math.sqrt(precision)
+        shocks[i], shrinks[i] = shock, 1 - 1 / widening
         done, heights, shrunk = done + 1, heights + height, shrunk * widening
         _divide(direction, std if std > 0 else 1.0)
         # The later rows' places in `shocks` are still free.
         _narrow(whitened, i, shrinks[i], shocks[done:])
         _subtract(mean[done:], -shock, shocks[done:])
+    _fill(step, 0.0)
     for i in range(done - 1 if family != NORMAL else -1, -1, -1):
         _subtract(step, shrinks[i] * _dot(whitened[:, i], step) - shocks[i], whitened[:, i])
-    return done, heights
+    return done, heights, shrunk
 
 
 @part
@@ -255,6 +254,22 @@ def site(family: float, latent: float, target: float) -> tuple[float, float, flo
         return -math.inf, -math.inf, math.inf
     gap, mean = latent - math.log(max(target, 1.0)), math.exp(latent)
     return target * (gap - math.expm1(gap)) if target > 0 else -mean, target - mean, mean
+
+
+# Integrals
+
+
+@loop()
+def average_sigmoid(
+    centre: Values, width: Values, points: Values, shares: Table, out: OutTable
+) -> None:
+    """`out` gets the mean of p = σ(centre + width·points), its variance, and the mean of p·(1 − p).
+
+    `shares` weigh the points: one line for all the rows, or one for each.
+    """
+    _require(len(centre) == len(width) == out.shape[1] and len(out) == 3)
+    _require(shares.shape[1] == len(points) and (len(shares) == 1 or len(shares) == len(centre)))
+    _average_sigmoid(centre, width, points, shares, out)
 
 
 # The moments of columns
@@ -478,6 +493,34 @@ def _scale_cells(values: Vector, factor: float, least: float, out: Vector) -> No
         out[j] = 0.0 if abs(factor * values[j]) < least else factor * values[j]
 
 
+def _average_sigmoid(
+    centre: Vector, width: Vector, points: Vector, shares: Matrix, out: Matrix
+) -> None:
+    """Squares are taken about σ(centre), so that a small variance keeps its digits."""
+    chances, middle = expit(centre + width * points[:, None]), expit(centre)
+    mean = _sum_in_order(shares.T * chances)
+    variance = _sum_in_order(shares.T * (chances - middle) ** 2) - (mean - middle) ** 2
+    out[0], out[1] = np.minimum(mean, 1.0), np.maximum(variance, 0.0)
+    out[2] = _sum_in_order(shares.T * (chances * (1 - chances)))
+
+
+@compiled_form_of(_average_sigmoid)
+def _average_sigmoid_cells(
+    centre: Vector, width: Vector, points: Vector, shares: Matrix, out: Matrix
+) -> None:
+    for i in range(len(centre)):
+        share, middle = shares[min(i, len(shares) - 1)], 1 / (1 + math.exp(-centre[i]))
+        mean, squares, noise = 0.0, 0.0, 0.0
+        for j in range(len(points)):
+            chance = 1 / (1 + math.exp(-(centre[i] + width[i] * points[j])))
+            mean += share[j] * chance
+            squares += share[j] * ((chance - middle) * (chance - middle))
+            noise += share[j] * (chance * (1 - chance))
+        variance = squares - (mean - middle) * (mean - middle)
+        out[0, i], out[1, i] = 1.0 if mean > 1 else mean, 0.0 if variance < 0 else variance
+        out[2, i] = noise
+
+
 def _summarise(values: Matrix, weight: Vector, out: Matrix) -> None:
     """`out` gets each column's weight, mean, squares, least and greatest, skipping NaN."""
     present, weights = ~np.isnan(values), weight[:, None]
@@ -525,6 +568,10 @@ def _any_outside_cells(values: Matrix, low: Vector, high: Vector, margin: float)
 
 
 def _sum_in_order(terms: Matrix) -> Vector:
-    """Over the first axis, from zero. `np.sum` adds in pairs, and BLAS in any order."""
-    totals: Vector = np.add.accumulate(terms)[-1] + 0.0 if len(terms) else terms.sum(axis=0)
+    """Over the first axis, from zero.
+
+    BLAS adds in any order, and `np.sum` in pairs if that axis is the fastest in memory.
+    """
+    in_order = not len(terms) or (terms.size > len(terms) and terms.flags.c_contiguous)
+    totals: Vector = (terms.sum(axis=0) if in_order else np.add.accumulate(terms)[-1]) + 0.0
     return totals

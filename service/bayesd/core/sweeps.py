@@ -22,14 +22,25 @@ LONGEST = 64
 class Sweep:
     """Of the leading rows: those that could be solved, with their digits kept."""
 
-    latent: Matrix
-    """Each row's mean above its std, before its own outcome."""
-    precision: Vector
-    """Of each row's Gaussian site."""
+    rows: int
+    found: Matrix
+    """As `loops.sweep` leaves its `out`."""
     height: float
     """The sum of each row's objective at its mode."""
+    shrunk: float
+    """The factor by which the rows raise |R|."""
     step: Vector
     """R times the change in the weights' mean."""
+
+    @property
+    def latent(self) -> Matrix:
+        """Each row's mean above its std, before its own outcome."""
+        return self.found[:2, : self.rows]
+
+    @property
+    def site_roots(self) -> Matrix:
+        """A column: the root of the precision of each row's Gaussian site."""
+        return self.found[2, : self.rows, None]
 
 
 def whitened_by(root: Matrix, design: Matrix) -> Matrix:
@@ -47,10 +58,10 @@ def sweep(
     tolerance: float = 0.0,
 ) -> Sweep:
     """For rows whose latent values have this `mean`. `whitened` is used up."""
-    out, step = np.empty((5, len(mean))), np.zeros(len(whitened))
+    out, step = np.empty((5, len(mean))), np.empty(len(whitened))
     out[0] = mean
-    rows, height = loops.sweep(whitened, target, weight, family, tolerance, out, step)
-    return Sweep(out[:2, :rows], out[2, :rows], height, step)
+    rows, height, shrunk = loops.sweep(whitened, target, weight, family, tolerance, out, step)
+    return Sweep(rows, out, height, shrunk, step)
 
 
 def foresee_linear(root: Matrix, pieces: Iterator[tuple[Matrix, Vector]]) -> Matrix:

@@ -3,7 +3,7 @@
 import numpy as np
 
 from bayesd.core import caveats
-from bayesd.core.arrays import Mask, Matrix, blocks, cached_rows, column_norms, joined
+from bayesd.core.arrays import Mask, Matrix, blocks, column_norms
 from bayesd.core.glm.refit import Batch
 from bayesd.core.glm.state import GlmState
 from bayesd.core.glm.structure import FLAT_STD, Structure, for_each_class
@@ -141,20 +141,25 @@ class Belief:
 
     def _latent(self, inputs: Inputs, *, plug_in: bool) -> Latent:
         """By the Laplace posterior, or with `plug_in` by its mode alone."""
+        if self.structure.likelihood.classes is None:
+            return self._singly(inputs, plug_in)
         mode = self.state.fit.posterior.mean
-        if self.structure.likelihood.classes is not None:
-            return self._under(mode[None], inputs) if plug_in else self._jointly(inputs)
-        fit, means, stds = self.state.fit, [], []
-        for piece in inputs.pieces(cached_rows(self.structure.size)):
-            design = self._at(piece).design
-            means.append(piece.log_sizes + design.dot(mode))
-            if plug_in:
-                stds.append(np.zeros(len(design)))
-            elif fit.excess is None:
-                stds.append(fit.posterior.std(design))
-            else:
-                stds.append(column_norms(self._whiten(design)))
-        return Normal(joined(means), joined(stds))
+        return self._under(mode[None], inputs) if plug_in else self._jointly(inputs)
+
+    def _singly(self, inputs: Inputs, plug_in: bool) -> Normal:
+        """Where a row has one latent value."""
+        fit, most = self.state.fit, self.structure.cached_rows
+        if len(inputs.values) > most:
+            return Normal.joined([self._singly(piece, plug_in) for piece in inputs.pieces(most)])
+        design = self.structure.design(inputs, self.state.seen.origin, fit.held)
+        mean = design.dot(fit.posterior.mean)
+        if inputs.size is not None:
+            mean += inputs.log_sizes
+        if plug_in:
+            return Normal(mean, np.zeros(len(mean)))
+        if fit.excess is None:
+            return Normal(mean, fit.posterior.std(design))
+        return Normal(mean, column_norms(self._whiten(design)))
 
     def _under(self, weights: Matrix, inputs: Inputs) -> Sampled:
         """By equally likely draws of the stored weights."""

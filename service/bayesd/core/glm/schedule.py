@@ -18,12 +18,12 @@ _ERROR_PER_OPERATION, _MOST_ERROR = 1 / 3e8, 0.25
 
 def refit_cost(state: GlmState) -> float:
     size = len(state.fit.posterior.mean)
-    return float(len(state.window) * (size**2 + 1500) + 3 * size**3)
+    return float(state.window.size * (size**2 + 1500) + 3 * size**3)
 
 
 def is_due(state: GlmState) -> bool:
     """Each time the rows grow by a quarter, and sooner if the sites are stale and that is cheap."""
-    since, retained = state.seen.rows - state.tuning.rows, len(state.window)
+    since, retained = state.seen.rows - state.tuning.rows, state.window.size
     if 4 * since >= retained - since or state.seen.clock.has_turned(_DUE):
         return since > 0
     if state.fit.stale and 32 * since >= retained and since * _REFIT_PER_ROW >= refit_cost(state):
@@ -41,7 +41,7 @@ def cannot_wait(state: GlmState, added: int) -> bool:
     So they do if it costs little more than absorbing them. And memory must stay bounded even if
     the refits asked for fall behind, or nobody runs them.
     """
-    since, before = state.seen.rows - state.tuning.rows, len(state.window)
+    since, before = state.seen.rows - state.tuning.rows, state.window.size
     overdue = 2 * since + added > before or state.seen.clock.has_turned(_OVERDUE)
     return overdue or 4 * added >= before
 
@@ -49,7 +49,7 @@ def cannot_wait(state: GlmState, added: int) -> bool:
 def watched(state: GlmState, added: int, fit: Fit) -> Fit:
     """`fit`, which has absorbed `added` rows since `state`, judged now and then for staleness."""
     since = state.seen.rows - state.tuning.rows
-    every = max(len(state.window) - since, 0) // _CHECKS_PER_DOUBLING + 1
+    every = max(state.window.size - since, 0) // _CHECKS_PER_DOUBLING + 1
     if since % every + added < every:
         return fit
     return replace(fit, stale=_is_stale(state, fit))

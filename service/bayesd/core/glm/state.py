@@ -89,10 +89,10 @@ class Window:
     chunks: tuple[Rows, ...] = ()
 
     def __len__(self) -> int:
-        return self._size
+        return self.size
 
     @cached_property
-    def _size(self) -> int:
+    def size(self) -> int:
         return sum([len(chunk.target) for chunk in self.chunks])
 
     @property
@@ -100,15 +100,16 @@ class Window:
         return Rows.concatenate(self.chunks)
 
     def plus(self, rows: Rows) -> "Window":
-        kept, merged, size = list(self.chunks), [rows], len(rows)
+        chunks, added = self.chunks, len(rows.target)
         # Single rows gather, and are merged together. Not so those that age, each at a cost.
-        loose = kept[-_MOST_LOOSE:]
-        if size == 1 and rows.share is None and loose and len(loose[0]) > 1:
-            return Window((*kept, _copy(rows)))
-        while kept and len(kept[-1]) <= 2 * size:
-            size += len(kept[-1])
-            merged.insert(0, kept.pop())
-        return Window((*kept, Rows.concatenate(merged) if len(merged) > 1 else _copy(rows)))
+        loose = chunks[-_MOST_LOOSE:]
+        if added == 1 and rows.share is None and loose and len(loose[0].target) > 1:
+            window = Window((*chunks, _copy(rows)))
+        else:
+            window = Window(_merged(chunks, rows))
+        # Counting afresh would cost more than adding a row.
+        object.__setattr__(window, "size", self.size + added)
+        return window
 
 
 @record
@@ -118,6 +119,15 @@ class GlmState:
     fit: Fit
     window: Window = Window()
     frozen: Frozen | None = None
+
+
+def _merged(chunks: tuple[Rows, ...], rows: Rows) -> tuple[Rows, ...]:
+    """With `rows` last, joined to each chunk before them that is at most twice their size."""
+    kept, size = len(chunks), len(rows)
+    while kept and (last := len(chunks[kept - 1].target)) <= 2 * size:
+        kept, size = kept - 1, size + last
+    joining = chunks[kept:]
+    return (*chunks[:kept], Rows.concatenate([*joining, rows]) if joining else _copy(rows))
 
 
 def _copy(rows: Rows) -> Rows:

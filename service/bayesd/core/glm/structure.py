@@ -6,8 +6,9 @@ from dataclasses import dataclass
 import numpy as np
 
 from bayesd import limits
-from bayesd.core.arrays import Mask, Matrix, Vector, count
-from bayesd.core.factor import measured_from, triangle
+from bayesd.core import arrays, loops
+from bayesd.core.arrays import NO_VALUES, Mask, Matrix, Vector, count
+from bayesd.core.factor import triangle
 from bayesd.core.features import Features
 from bayesd.core.gaussian import Gaussian
 from bayesd.core.glm.state import Fit, GlmState, Seen, Tuning
@@ -41,6 +42,10 @@ class Structure:
     def cells_per_row(self) -> int:
         """What a refit holds for each row: its inputs, its terms and its latent values."""
         return max(len(self.features.encoders) + self.features.size + self.likelihood.width, 1)
+
+    @cached_property
+    def cached_rows(self) -> int:
+        return arrays.cached_rows(self.size)
 
     @property
     def names(self) -> tuple[str, ...]:
@@ -92,10 +97,13 @@ class Structure:
         origin[:1] = 0.0
         return origin
 
+    def design(self, inputs: Inputs, origin: Vector, held: Mask | None = None) -> Matrix:
+        """The rows' terms, as the stored weights take them."""
+        return _measured(self.features.design(inputs), origin, held)
+
     def map(self, inputs: Inputs, origin: Vector, held: Mask | None = None) -> SharedDesign:
         """From the stored weights to the latent values of these rows."""
-        design = _measured(self.features.design(inputs), origin, held)
-        return SharedDesign(design, self.likelihood.width)
+        return SharedDesign(self.design(inputs, origin, held), self.likelihood.width)
 
     def raw_weights(self, origin: Vector, held: Mask | None = None) -> Matrix:
         """The matrix that turns the stored weights into those of the terms as named."""
@@ -161,10 +169,11 @@ class WrittenPrior:
 
 
 def _measured(design: Matrix, origin: Vector, held: Mask | None) -> Matrix:
-    measured = measured_from(origin, design)
+    """In place, since a refit's design is large."""
+    loops.shift(design, origin, NO_VALUES, design)
     if held is not None and count(held):
-        measured[:, held] = 0.0
-    return measured
+        design[:, held] = 0.0
+    return design
 
 
 def for_each_class(matrix: Matrix, width: int) -> Matrix:

@@ -5,7 +5,7 @@ import math
 import numpy as np
 
 from bayesd.core import loops
-from bayesd.core.arrays import Matrix, Vector, cached_rows
+from bayesd.core.arrays import Matrix, Vector
 from bayesd.core.factor import stack
 from bayesd.core.gaussian import Gaussian, scatter
 from bayesd.core.glm.state import Fit, Frozen, GlmState, Seen
@@ -14,7 +14,7 @@ from bayesd.core.latent import Normal
 from bayesd.core.model import Dispersion
 from bayesd.core.records import replace
 from bayesd.core.rows import Rows
-from bayesd.core.solvers.conditioning import condition, foresee, row_by_row
+from bayesd.core.solvers.conditioning import condition_in_turn, foresee
 from bayesd.core.solvers.maps import SharedDesign
 from bayesd.core.solvers.problem import Outcomes
 
@@ -39,16 +39,14 @@ def absorb(structure: Structure, state: GlmState, rows: Rows) -> Fit | None:
     """Each row becomes a Gaussian site, at its mode. None if that cannot be found."""
     fit, outcomes = state.fit, structure.outcomes(rows)
     design = structure.map(rows.inputs, state.seen.origin, fit.held)
-    problem = fit.posterior, design, outcomes, _TOLERANCE
-    step = row_by_row(*problem) or condition(*problem)
-    if step is None:
+    if (found := condition_in_turn(fit.posterior, design, outcomes, _TOLERANCE)) is None:
         return None
-    posterior, height = step
-    shrinkage = fit.posterior.log_determinant - posterior.log_determinant
-    log_evidence = fit.log_evidence + height + shrinkage + structure.log_constant(outcomes)
+    posterior, gain = found
+    log_evidence = fit.log_evidence + gain + structure.log_constant(outcomes)
+    # Any overflow in a root shows in its last cell.
+    if not math.isfinite(log_evidence + posterior.root.item(-1)):
+        return None
     excess = with_excess(fit.excess, state.tuning.dispersion, design, outcomes, posterior.mean)
-    if not math.isfinite(log_evidence):
-        return None
     return Fit(posterior, fit.held, log_evidence, excess, fit.prior_share, fit.prior, fit.stale)
 
 
@@ -56,8 +54,8 @@ def foreseen(structure: Structure, state: GlmState, rows: Rows) -> Normal:
     """Each row's latent value, once those before it are absorbed."""
     origin, held = state.seen.origin, state.fit.held
     pieces = (
-        (structure.map(piece.inputs, origin, held).design, structure.outcomes(piece))
-        for piece in rows.pieces(cached_rows(structure.size))
+        (structure.design(piece.inputs, origin, held), structure.outcomes(piece))
+        for piece in rows.pieces(structure.cached_rows)
     )
     both = foresee(state.fit.posterior, pieces, _TOLERANCE)
     return Normal(both[0], both[1])

@@ -7,8 +7,9 @@ from typing import ClassVar, Self
 import numpy as np
 
 from bayesd.core.arrays import Matrix, Vector
-from bayesd.core.latent import Latent, Link
+from bayesd.core.latent import Latent
 from bayesd.core.model import Dispersion, Prediction
+from bayesd.core.records import cached_property
 from bayesd.core.rows import Rows
 
 
@@ -81,11 +82,11 @@ class Likelihood(Loss):
 
     # A likelihood over classes has one latent value for each, and may gain more.
 
-    @property
+    @cached_property
     def classes(self) -> tuple[str, ...] | None:
         return None
 
-    @property
+    @cached_property
     def width(self) -> int:
         return 1 if self.classes is None else len(self.classes)
 
@@ -95,10 +96,3 @@ class Likelihood(Loss):
 
     def targets(self, rows: Rows) -> Vector:
         return rows.target
-
-
-def of_probabilities(latent: Latent, link: Link) -> Prediction:
-    """An indicator's variance m(1 − m) is Var(p), which rows would remove, plus E[p(1 − p)]."""
-    mean, model_variance = latent.moments(link)
-    noise_variance = np.maximum(mean * (1 - mean) - model_variance, 0.0)
-    return Prediction(mean, model_variance, noise_variance, latent.through(link))

@@ -7,10 +7,9 @@ from scipy import special
 
 from bayesd.core import loops
 from bayesd.core.arrays import Matrix, Vector
-from bayesd.core.latent import Latent
-from bayesd.core.likelihoods.base import Curvature, Likelihood, of_probabilities
+from bayesd.core.latent import Latent, Normal
+from bayesd.core.likelihoods.base import Curvature, Likelihood
 from bayesd.core.model import Dispersion, Label, Prediction
-from bayesd.core.records import replace
 
 
 @dataclass(frozen=True)
@@ -38,6 +37,15 @@ class Bernoulli(Likelihood):
         return probability
 
     def predict(self, latent: Latent, dispersion: Dispersion | None) -> Prediction:
-        prediction = of_probabilities(latent, lambda values: self.mean(values[..., 0]))
-        labels = [self.labels[positive] for positive in (prediction.mean > 0.5).tolist()]
-        return replace(prediction, label=labels)
+        if isinstance(latent, Normal):
+            moments = latent.sigmoid_moments()
+        else:
+            moments = latent.chance_moments(_chance)
+        mean = moments[0]
+        labels = [self.labels[chance > 0.5] for chance in mean.tolist()]
+        return Prediction(mean, moments[1], moments[2], latent.through(_chance), label=labels)
+
+
+def _chance(latent: Matrix) -> Vector:
+    chance: Vector = special.expit(latent[..., 0])
+    return chance

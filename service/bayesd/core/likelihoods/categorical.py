@@ -1,14 +1,15 @@
 """Several classes: P(y = k) = softmax(f)ₖ."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Self
 
 import numpy as np
 
 from bayesd.core.arrays import Matrix, Vector
-from bayesd.core.latent import Latent
-from bayesd.core.likelihoods.base import Curvature, Likelihood, of_probabilities
+from bayesd.core.latent import Latent, Sampled
+from bayesd.core.likelihoods.base import Curvature, Likelihood
 from bayesd.core.model import Dispersion, Prediction
+from bayesd.core.records import cached_property, replace
 from bayesd.core.rows import Rows, positions, recode
 
 
@@ -44,11 +45,13 @@ class Categorical(Likelihood):
         return probabilities
 
     def predict(self, latent: Latent, dispersion: Dispersion | None) -> Prediction:
-        prediction = of_probabilities(latent, self.mean)
-        labels = [self.names[row.argmax()] if self.names else None for row in prediction.mean]
-        return replace(prediction, classes=self.names, label=labels)
+        assert isinstance(latent, Sampled)
+        mean, variance, noise = latent.chance_moments(self.mean)
+        labels = [self.names[row.argmax()] if self.names else None for row in mean]
+        chances = latent.through(self.mean)
+        return Prediction(mean, variance, noise, chances, classes=self.names, label=labels)
 
-    @property
+    @cached_property
     def classes(self) -> tuple[str, ...]:
         return self.names
 

@@ -54,9 +54,8 @@ class LognormalRate(Counts):
         width = np.sqrt(turn + self.dispersion.excess(turn)) / turn
         low = np.log(turn) - 10 * np.minimum(width, 1.2)
         high = np.log(turn) + 7 * width + 10 * width**2
-        part = Normal(self.log_rate.mean[rows], self.log_rate.std[rows])
-        nodes, weights = part.quadrature(low, high, _NODES)
-        cdf: Vector = (weights * _cdf_at(count, nodes, self.dispersion)).sum(axis=1)
+        rule = self.log_rate[rows].quadrature(low, high, _NODES)
+        cdf: Vector = (rule.shares * _cdf_at(count, rule.nodes, self.dispersion)).sum(axis=1)
         return cdf
 
 

@@ -1,9 +1,11 @@
 """A Gaussian over weights, conditioned on rows by Laplace's method."""
 
+import math
 from collections.abc import Callable, Iterator
 from functools import partial
 
 import numpy as np
+from scipy.linalg.blas import dtrsv
 
 from bayesd.core import loops, sweeps
 from bayesd.core.arrays import Matrix, joined
@@ -21,26 +23,24 @@ def condition(
     prior: Gaussian, design: SharedDesign, outcomes: Outcomes, tolerance: float
 ) -> tuple[Gaussian, float] | None:
     """The posterior, and the objective's height at its mode. None if that mode cannot be found."""
-    if len(outcomes.target) == 1 and (found := row_by_row(prior, design, outcomes, tolerance)):
-        return found
-    few = 2 * len(outcomes.target) * design.width <= len(prior.mean) + 1
-    return (_in_latent_space if few else _in_weight_space)(prior, design, outcomes, tolerance)
+    if len(outcomes.target) == 1 and (swept := _whole(prior, design.design, outcomes, tolerance)):
+        return _after(prior, design.design, swept), swept.height
+    return _jointly(prior, design, outcomes, tolerance)
 
 
-def row_by_row(
+def condition_in_turn(
     prior: Gaussian, design: SharedDesign, outcomes: Outcomes, tolerance: float
 ) -> tuple[Gaussian, float] | None:
-    """As if a few rows came singly, each with a problem in its own latent value alone.
+    """The posterior, and the rows' log evidence. None if the mode cannot be found.
 
-    None if they are too many, or if one sweep cannot do them all.
+    If one sweep can do them all, the rows are taken as if they came singly, each at its own mode.
     """
-    rows = len(outcomes.target)
-    if rows > sweeps.LONGEST or not can_sweep(prior, outcomes.loss):
+    if swept := _whole(prior, design.design, outcomes, tolerance):
+        return _after(prior, design.design, swept), swept.height - math.log(swept.shrunk)
+    if (found := _jointly(prior, design, outcomes, tolerance)) is None:
         return None
-    swept = _swept(prior, design.design, outcomes, tolerance)
-    if len(swept.precision) < rows:
-        return None
-    return _after(prior, design.design, swept), swept.height
+    posterior, height = found
+    return posterior, height + prior.log_determinant - posterior.log_determinant
 
 
 def can_sweep(prior: Gaussian, loss: Loss) -> bool:
@@ -56,9 +56,9 @@ def foresee(prior: Gaussian, pieces: Iterator[tuple[Matrix, Outcomes]], toleranc
         while at < len(design):
             prior, block = advanced() if advanced else prior, slice(at, at + sweeps.LONGEST)
             swept = _swept(prior, design[block], outcomes[block], tolerance)
-            done = slice(at, at + max(len(swept.precision), 1))
+            done = slice(at, at + max(swept.rows, 1))
             # Put off, since nothing needs the posterior after the last block.
-            if len(swept.precision):
+            if swept.rows:
                 found.append(swept.latent)
                 advanced = partial(_after, prior, design[done], swept)
             else:
@@ -69,6 +69,16 @@ def foresee(prior: Gaussian, pieces: Iterator[tuple[Matrix, Outcomes]], toleranc
     return joined(found)
 
 
+def _whole(
+    prior: Gaussian, design: Matrix, outcomes: Outcomes, tolerance: float
+) -> sweeps.Sweep | None:
+    """One sweep of all the rows, if there is such."""
+    if len(design) > sweeps.LONGEST or not can_sweep(prior, outcomes.loss):
+        return None
+    swept = _swept(prior, design, outcomes, tolerance)
+    return swept if swept.rows == len(design) else None
+
+
 def _swept(prior: Gaussian, design: Matrix, outcomes: Outcomes, tolerance: float) -> sweeps.Sweep:
     family, mean = outcomes.loss.family, outcomes.offset[:, 0] + design.dot(prior.mean)
     assert family is not None
@@ -77,14 +87,20 @@ def _swept(prior: Gaussian, design: Matrix, outcomes: Outcomes, tolerance: float
 
 
 def _after(prior: Gaussian, design: Matrix, swept: sweeps.Sweep) -> Gaussian:
-    root, step = np.ascontiguousarray(prior.root), swept.step.copy()
-    loops.solve(root, step)
-    return Gaussian(stack(root, np.sqrt(swept.precision)[:, None] * design), prior.mean + step)
+    step = dtrsv(prior.root.T, swept.step, lower=True, trans=True)
+    return Gaussian(stack(prior.root, swept.site_roots * design), prior.mean + step)
 
 
 def _after_hard_row(prior: Gaussian, row: Matrix, outcomes: Outcomes, tolerance: float) -> Gaussian:
-    found = condition(prior, SharedDesign(row, 1), outcomes, tolerance)
+    found = _jointly(prior, SharedDesign(row, 1), outcomes, tolerance)
     return prior if found is None else found[0]
+
+
+def _jointly(
+    prior: Gaussian, design: SharedDesign, outcomes: Outcomes, tolerance: float
+) -> tuple[Gaussian, float] | None:
+    few = 2 * len(outcomes.target) * design.width <= len(prior.mean) + 1
+    return (_in_latent_space if few else _in_weight_space)(prior, design, outcomes, tolerance)
 
 
 def _in_latent_space(
