@@ -135,7 +135,7 @@ def stream(kind, **fields):
         stored = codec.encode(model.learn(codec.decode(codec.encode(rows), Rows)).state)
         model = empty.restore(codec.decode(stored, type(empty.state)))
         for each in (prediction, foreseen):
-            yield each.mean.tobytes(), each.model_variance.tobytes(), stored
+            yield np.array([each.mean, each.model_variance, each.noise_variance]).tobytes(), stored
 
 
 @pytest.mark.parametrize("forget", [None, {"half_life": 30}])

@@ -7,7 +7,7 @@ from scipy.special import expit
 
 from bayesd.core.gaussian import Gaussian
 from bayesd.core.likelihoods import Bernoulli
-from bayesd.core.rows import Inputs, Rows
+from bayesd.core.rows import Inputs, Rows, Tally
 from bayesd.core.solvers.maps import SharedDesign
 from bayesd.core.solvers.newton import approach, newton
 from bayesd.core.solvers.problem import Coordinates, Outcomes
@@ -53,6 +53,31 @@ def test_a_stream_that_changes_is_refitted_before_its_sites_are_far_off():
 def test_rows_that_say_little_about_each_weight_are_refitted_at_each_thirty_second():
     rows = simulate(700, slope=1000)
     assert first_refit(EMPTY.learn(rows[:620]), rows[620:])[0] == 20
+
+
+@pytest.mark.parametrize("kind", ["logistic", "softmax", "poisson"])
+def test_an_outcome_that_first_comes_late_in_a_long_stream_is_soon_as_in_the_batch(kind):
+    random = np.random.default_rng(0)
+    group = np.concatenate([random.integers(2, size=6000), random.integers(3, size=150)])
+    x = np.array([[2, 0], [-2, 0], [0, 2.5]])[group] + random.normal(size=(len(group), 2))
+    rows = Rows(Inputs(x), 1.0 * (group == 2), np.ones(len(group)))
+    if kind == "softmax":
+        rows = Rows(rows.inputs, 1.0 * group, rows.weight, tuple(Tally((name,)) for name in "pqr"))
+    numbers, asked = np.arange(len(rows)), Inputs(np.array([[0, 2.5], [1, 1.5], [2, 0]]))
+
+    model = spec_of(kind, "ab").build().learn(rows.select(numbers < 6000))
+    for at in range(6000, len(rows)):
+        model = model.learn(rows.select(numbers == at))
+        if at > 6030 and at % 20 == 0:
+            batch = model.refit().predict(asked).mean
+            np.testing.assert_allclose(model.predict(asked).mean, batch, atol=0.03)
+
+
+def test_a_class_that_stays_rare_is_refitted_no_sooner_than_each_thirty_second():
+    rows = simulate(4200)
+    rows = Rows(rows.inputs, rows.target, rows.weight, (Tally(("p",)), Tally(("q",))))
+    model = spec_of("softmax", "abc", classes=["p", "q", "r"]).build().learn(rows[:4000])
+    assert first_refit(model, rows[4000:])[0] == 140
 
 
 def test_a_quick_refit_is_within_a_hundredth_of_a_std_of_a_thorough_one():

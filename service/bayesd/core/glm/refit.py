@@ -115,13 +115,14 @@ def refit(structure: Structure, state: GlmState, capacity: int, *, quick: bool) 
     if dispersion is not None and dispersion.scale > 0:
         design = structure.map(kept.inputs, seen.origin, held)
         excess = with_excess(excess, dispersion, design, structure.outcomes(kept), weights)
+    curvatures = outcomes.weight @ likelihood.curvature(mode.latent).diagonals
     tuning = replace(
         tuned.tuning,
         dispersion=dispersion,
         freedom=freedom,
         converged=tuned.found.converged,
         mode=posterior.mean,
-        curvature=float(outcomes.weight @ likelihood.curvature(mode.latent).traces),
+        curvature=likelihood.width * float(curvatures.min()),
     )
     fit = Fit(posterior, held, height - posterior.log_determinant, excess)
     return GlmState(replace(seen, clock=seen.clock.tuned()), tuning, fit, Window((kept,)), frozen)

@@ -1,6 +1,9 @@
 """When to refit. A row's site is linearised once, and goes stale as the mode moves on."""
 
-from bayesd.core.glm.state import Fit, GlmState
+import math
+
+from bayesd.core.gaussian import Gaussian
+from bayesd.core.glm.state import Fit, GlmState, Tuning
 from bayesd.core.records import replace
 
 # In operations: the largest refit that is done on the spot, and how much each row may pay for the
@@ -9,11 +12,14 @@ _INLINE_REFIT = 6e7
 _REFIT_PER_ROW = 1e6
 # Under forgetting, the fresh rows' share of the others at which a refit is due, and overdue.
 _DUE, _OVERDUE = 0.5, 3.0
-_CHECKS_PER_DOUBLING = 128
+# Staleness is judged at this share of the rows, or of their curvature if that is less.
+_CHECKS_PER_DOUBLING, _CURVATURE_PER_CHECK = 128, 16
 # With less curvature than this for each weight, latent values move far at little cost in stds.
 _LEAST_CURVATURE = 3.0
 # The error that is let pass, in posterior stds: the cheaper a refit, the smaller.
 _ERROR_PER_OPERATION, _MOST_ERROR = 1 / 3e8, 0.25
+# An early refit waits for a thirty-second more rows, unless the error has reached this.
+_URGENT_ERROR = 0.5
 
 
 def refit_cost(state: GlmState) -> float:
@@ -26,7 +32,7 @@ def is_due(state: GlmState) -> bool:
     since, retained = state.seen.rows - state.tuning.rows, state.window.size
     if 4 * since >= retained - since or state.seen.clock.has_turned(_DUE):
         return since > 0
-    if state.fit.stale and 32 * since >= retained and since * _REFIT_PER_ROW >= refit_cost(state):
+    if state.fit.stale and since * _REFIT_PER_ROW >= refit_cost(state):
         return True
     return state.seen.moments.outgrew(state.tuning.moments)
 
@@ -49,21 +55,25 @@ def cannot_wait(state: GlmState, added: int) -> bool:
 def watched(state: GlmState, added: int, fit: Fit) -> Fit:
     """`fit`, which has absorbed `added` rows since `state`, judged now and then for staleness."""
     since = state.seen.rows - state.tuning.rows
-    every = max(state.window.size - since, 0) // _CHECKS_PER_DOUBLING + 1
+    before = state.window.size - since
+    spacing = min(before / _CHECKS_PER_DOUBLING, state.tuning.curvature / _CURVATURE_PER_CHECK)
+    every = int(max(0.0, spacing)) + 1
     if since % every + added < every:
         return fit
-    return replace(fit, stale=_is_stale(state, fit))
-
-
-def _is_stale(state: GlmState, fit: Fit) -> bool:
-    """A site's error grows as the square of how far its latent value has moved.
-
-    If the mode has moved D stds, that leaves each of d weights up to about D² / √(C·d) stds off,
-    where C is the sum of the rows' curvatures.
-    """
-    tuning, size = state.tuning, len(fit.posterior.mean)
-    if tuning.mode is None or tuning.curvature < _LEAST_CURVATURE * size:
-        return True
-    moved = fit.posterior.root @ (fit.posterior.mean - tuning.mode)
+    error, size = _error(state.tuning, fit.posterior), len(fit.posterior.mean)
     allowed = min(_ERROR_PER_OPERATION * refit_cost(state), _MOST_ERROR)
-    return bool(moved @ moved > allowed * (tuning.curvature * size) ** 0.5)
+    called_for = error > allowed or state.tuning.curvature < _LEAST_CURVATURE * size
+    waited = 32 * (since + added) >= state.window.size + added
+    return replace(fit, stale=called_for and (waited or error > _URGENT_ERROR))
+
+
+def _error(tuning: Tuning, posterior: Gaussian) -> float:
+    """How far off the weights may be, in stds.
+
+    A site's error grows as the square of how far its latent value has moved. If the mode has moved
+    D stds, that comes to about D² / √(C·d), for d weights and rows whose curvatures sum to C.
+    """
+    if tuning.mode is None or not tuning.curvature > 0:
+        return 0.0
+    moved = posterior.root @ (posterior.mean - tuning.mode)
+    return float(moved @ moved) / math.sqrt(tuning.curvature * len(moved))

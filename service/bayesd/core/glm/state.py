@@ -50,7 +50,7 @@ class Tuning:
     mode: Vector | None = None
     """Where the retained rows' sites were linearised."""
     curvature: float = 0.0
-    """The weighted sum of their curvatures there."""
+    """The weighted sum of their curvatures there, as if each class had as little as the least."""
 
 
 @record

@@ -24,9 +24,8 @@ class Curvature:
         return Curvature(self.values[rows], self.coupled)
 
     @property
-    def traces(self) -> Vector:
-        traces: Vector = (self.values * (1 - self.coupled * self.values)).sum(axis=1)
-        return traces
+    def diagonals(self) -> Matrix:
+        return self.values * (1 - self.coupled * self.values)
 
     def roots(self, weight: Vector) -> Matrix:
         """For each row an L whose LᵀL is its weight times its curvature."""
