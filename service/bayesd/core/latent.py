@@ -19,9 +19,11 @@ Link = Callable[[Matrix], Matrix]
 _REACH = 8.5
 """Standard deviations beyond which a normal has no mass that a double can see."""
 _SATURATED = 38.0
+"""Beyond this latent value, a sigmoid is within rounding of 0 or 1."""
 _WIDEST_HERMITE = 1.0
 """Up to this std, fixed nodes integrate a sigmoid to fourteen digits."""
 _MOST_INTEGRATED = cached_rows(128)
+"""Rows at a time, whose nodes stay in the cache."""
 _QUASI_RANDOM_PAIRS = 1024
 
 

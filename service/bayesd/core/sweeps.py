@@ -78,7 +78,7 @@ def foresee_linear(root: Matrix, pieces: Iterator[tuple[Matrix, Vector]]) -> Mat
             block, weight = rows[at : at + LONGEST], weights[at : at + LONGEST]
             whitened = whitened_by(root, block[:, :-1])
             mean = root[:-1, -1].dot(whitened)
-            found.append(sweep(loops.NORMAL, whitened, mean, block[:, -1], weight).latent)
-            done = found[-1].shape[1]
-            at, waiting = at + done, (block[:done], weight[:done])
+            swept = sweep(loops.NORMAL, whitened, mean, block[:, -1], weight)
+            found.append(swept.latent)
+            at, waiting = at + swept.rows, (block[: swept.rows], weight[: swept.rows])
     return joined(found)

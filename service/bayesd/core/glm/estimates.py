@@ -1,8 +1,7 @@
 """Point estimates: the posterior's mode, and maximum likelihood, ridge and LASSO."""
 
 import math
-from dataclasses import dataclass, replace
-from functools import cached_property
+from dataclasses import dataclass
 
 import numpy as np
 
@@ -15,6 +14,7 @@ from bayesd.core.glm.refit import Batch
 from bayesd.core.glm.structure import Structure
 from bayesd.core.least_squares import LeastSquares
 from bayesd.core.model import Estimate, Estimator, Solver
+from bayesd.core.records import cached_property, replace
 from bayesd.core.rows import Rows
 from bayesd.core.solvers import maximise
 from bayesd.core.solvers.maps import SharedDesign

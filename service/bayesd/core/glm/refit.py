@@ -106,9 +106,10 @@ def refit(structure: Structure, state: GlmState, capacity: int, *, quick: bool) 
 
     held = batch.prior.held
     weights = posterior.mean * np.tile(~held, likelihood.width)
-    frozen, kept = state.frozen, rows[max(0, len(rows) - capacity) :]
-    if len(rows) > capacity:
-        frozen = _freeze(structure, state, rows[: len(rows) - capacity], weights, dispersion)
+    leaving = max(0, len(rows) - capacity)
+    frozen, kept = state.frozen, rows[leaving:]
+    if leaving:
+        frozen = _freeze(structure, state, rows[:leaving], weights, dispersion)
     excess = None
     if frozen is not None and frozen.excess is not None:
         excess = triangle(frozen.excess * ~held)

@@ -12,7 +12,7 @@ _INLINE_REFIT = 6e7
 _REFIT_PER_ROW = 1e6
 # Under forgetting, the fresh rows' share of the others at which a refit is due, and overdue.
 _DUE, _OVERDUE = 0.5, 3.0
-# Staleness is judged at this share of the rows, or of their curvature if that is less.
+# How often staleness is judged. Where rows have little curvature, a few more can move the mode far.
 _CHECKS_PER_DOUBLING, _CURVATURE_PER_CHECK = 128, 16
 # With less curvature than this for each weight, latent values move far at little cost in stds.
 _LEAST_CURVATURE = 3.0
@@ -60,11 +60,17 @@ def watched(state: GlmState, added: int, fit: Fit) -> Fit:
     every = int(max(0.0, spacing)) + 1
     if since % every + added < every:
         return fit
-    error, size = _error(state.tuning, fit.posterior), len(fit.posterior.mean)
-    allowed = min(_ERROR_PER_OPERATION * refit_cost(state), _MOST_ERROR)
-    called_for = error > allowed or state.tuning.curvature < _LEAST_CURVATURE * size
     waited = 32 * (since + added) >= state.window.size + added
-    return replace(fit, stale=called_for and (waited or error > _URGENT_ERROR))
+    return replace(fit, stale=_is_stale(state, fit.posterior, waited))
+
+
+def _is_stale(state: GlmState, posterior: Gaussian, waited: bool) -> bool:
+    error = _error(state.tuning, posterior)
+    if not waited:
+        return error > _URGENT_ERROR
+    if state.tuning.curvature < _LEAST_CURVATURE * len(posterior.mean):
+        return True
+    return error > min(_ERROR_PER_OPERATION * refit_cost(state), _MOST_ERROR)
 
 
 def _error(tuning: Tuning, posterior: Gaussian) -> float:

@@ -161,9 +161,8 @@ class WrittenPrior:
             rows, flat, mean = rows[np.ix_(terms, terms)], flat[terms], mean[terms]
         root = for_each_class(triangle(rows) if np.tril(rows, -1).any() else rows, width)
         if likelihood.classes and flat.any():
-            sums = np.tile(FLAT_STD * rows[flat], width) / (
-                self.structure.sum_std * math.sqrt(width)
-            )
+            pin = self.structure.sum_std * math.sqrt(width)
+            sums = np.tile(FLAT_STD * rows[flat], width) / pin
             root = triangle(np.vstack([sums, root]))
         return Gaussian(root, np.tile(mean, width))
 

@@ -57,8 +57,7 @@ def foreseen(structure: Structure, state: GlmState, rows: Rows) -> Normal:
         (structure.design(piece.inputs, origin, held), structure.outcomes(piece))
         for piece in rows.pieces(structure.cached_rows)
     )
-    both = foresee(state.fit.posterior, pieces, _TOLERANCE)
-    return Normal(both[0], both[1])
+    return Normal(*foresee(state.fit.posterior, pieces, _TOLERANCE))
 
 
 def with_excess(

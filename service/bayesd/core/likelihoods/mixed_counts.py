@@ -1,7 +1,6 @@
 """The distribution of a count whose rate is uncertain: a mixture of negative binomials."""
 
 from dataclasses import dataclass
-from functools import cached_property
 
 import numpy as np
 from scipy import special
@@ -10,6 +9,7 @@ from bayesd.core.arrays import Indices, Matrix, Vector, blocks
 from bayesd.core.counts import Counts, NegativeBinomial, negative_binomial_cdf
 from bayesd.core.latent import Normal
 from bayesd.core.model import Dispersion
+from bayesd.core.records import cached_property
 
 # Below this std of the log rate, one negative binomial with the same moments is as good.
 _NEARLY_KNOWN = 0.05
