@@ -10,6 +10,8 @@ from bayesd.core.forgetting import flushed
 from bayesd.core.records import cached_property, record, replace
 
 _EXTRAPOLATION_MARGIN = 0.25
+# For more, it is quicker to look first at the ends of each column.
+_MOST_COMPARED_ROWS = 256
 
 
 @record
@@ -93,8 +95,14 @@ class Moments:
 
     def far_outside(self, values: Matrix) -> Mask | None:
         """Which values lie well beyond the range seen. Mostly none do, which gives None."""
-        if not loops.any_outside(values, self.low, self.high, _EXTRAPOLATION_MARGIN):
+        ends = values
+        if len(values) > _MOST_COMPARED_ROWS:
+            ends = np.array([np.fmin.reduce(values), np.fmax.reduce(values)])
+        if not loops.any_outside(ends, self.low, self.high, _EXTRAPOLATION_MARGIN):
             return None
         margin = _EXTRAPOLATION_MARGIN * (self.high - self.low)
-        outside = (values < self.low - margin) | (values > self.high + margin)
-        return outside & (self.weight > 0)
+        low, high = self.low - margin, self.high + margin
+        outside = np.zeros(values.shape, np.bool_, order="F")
+        for at in np.flatnonzero(((ends < low) | (ends > high)).any(axis=0) & (self.weight > 0)):
+            outside[:, at] = (values[:, at] < low[at]) | (values[:, at] > high[at])
+        return outside

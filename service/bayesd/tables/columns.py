@@ -14,7 +14,7 @@ from bayesd.tables.cells import BadCell, Cells, NumberCells, fold
 from bayesd.tables.dialect import Ambiguous, Dialect
 
 # A block of rows this large stays in the cache while each column is copied into it.
-_TILE_CELLS = 2**16
+_TILE_CELLS = 2**18
 _RUN_CELLS = 2**8
 
 
