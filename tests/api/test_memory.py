@@ -1,15 +1,12 @@
 """What the server gives back, and what it never takes."""
 
 import asyncio
-import ctypes
 import io
-import mmap
 import platform
 import subprocess
 import sys
 from pathlib import Path
 
-import psutil
 import pyarrow as pa
 import pyarrow.parquet
 import pytest
@@ -55,28 +52,6 @@ def test_another_allocator_is_left_alone(libc, monkeypatch):
     memory.configure()
     asyncio.run(asyncio.wait_for(memory.trim_at_rest(), 30))
     assert memory.os.environ == {}
-
-
-@on_linux
-@pytest.mark.parametrize("is_relocated", [False, True])
-def test_a_library_gives_up_only_what_can_be_read_from_its_file_again(is_relocated, tmp_path):
-    size, path = 64 * mmap.PAGESIZE, tmp_path / "libspent.so"
-    path.write_bytes(b"f" * size)
-
-    def resident():
-        return sum(each.rss for each in psutil.Process().memory_maps() if each.path == str(path))
-
-    with path.open("rb") as file, mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_COPY) as pages:
-        if is_relocated:
-            pages[:1] = b"r"
-        start = ctypes.c_void_p(ctypes.addressof(ctypes.c_char.from_buffer(pages)))
-        assert ctypes.CDLL(None).mprotect(start, ctypes.c_size_t(size), mmap.PROT_READ) == 0
-        content = pages[:]
-        memory.release_library("libother")
-        assert resident() == size
-        memory.release_library("libspent")
-        assert resident() == (size if is_relocated else 0)
-        assert pages[:] == content
 
 
 @on_linux

@@ -63,7 +63,7 @@ class _Server(uvicorn.Server):
         gc.freeze()
         gc.enable()
         gc.set_threshold(_OBJECTS_BETWEEN_COLLECTIONS)
-        compiler.when_loaded(_after_compiling)
+        compiler.when_loaded(gc.freeze)
         self._trimming = asyncio.create_task(memory.trim_at_rest())
         for listener in sockets or ():
             host, port, *_ = listener.getsockname()
@@ -81,11 +81,6 @@ class _Server(uvicorn.Server):
         await super().shutdown(sockets)
         await self._registry.close()
         logger.info("Stopped; every acknowledged row is on disk")
-
-
-def _after_compiling() -> None:
-    gc.freeze()
-    memory.release_library("libllvmlite")
 
 
 def run(settings: Settings) -> None:
