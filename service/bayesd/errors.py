@@ -57,6 +57,10 @@ class UnsupportedFormat(BayesdError):
 class TooLarge(BayesdError):
     """The request passes a limit."""
 
+    @classmethod
+    def of(cls, fault: Fault) -> "TooLarge":
+        return cls(str(fault), [fault])
+
 
 class Stalled(BayesdError):
     """The body stopped arriving."""

@@ -92,8 +92,7 @@ def _candidate_rows(candidates: Any, shared: Json, names: list[str]) -> list[Jso
     if len(candidates) > most:
         limit = limits.stated("CANDIDATES" if most == limits.CANDIDATES else "REQUEST_CELLS")
         detail = f"{len(candidates)} pass the limit of {limit}. Send a shortlist of at most {most}."
-        fault = Fault(detail, "candidates")
-        raise TooLarge(str(fault), [fault])
+        raise TooLarge.of(Fault(detail, "candidates"))
     free = [name for name in names if name not in shared]
     return [shared | _named(each, shared, free, row) for row, each in enumerate(candidates, 1)]
 
@@ -125,8 +124,7 @@ def _box(
     _check_names(bounds, names, "bounds")
     if len(bounds) > limits.BOUNDED_INPUTS:
         detail = f"at most {limits.BOUNDED_INPUTS} inputs can be searched. Fix the others in x."
-        fault = Fault(detail, "bounds")
-        raise TooLarge(str(fault), [fault])
+        raise TooLarge.of(Fault(detail, "bounds"))
     columns = [at for at, name in enumerate(names) if name in bounds]
     for at in columns:
         name, ends = names[at], bounds[names[at]]

@@ -187,7 +187,7 @@ class Features:
             "inputs.",
             field=widest.name,
         )
-        raise TooLarge(str(fault), [fault])
+        raise TooLarge.of(fault)
 
     def pooling_new_levels(self, inputs: Inputs) -> Inputs:
         """New levels all have the same prior, so for rows taken one by one a single one will do."""

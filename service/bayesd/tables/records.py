@@ -174,5 +174,4 @@ def too_long(*, row: int | None = None, line: int | None = None) -> TooLarge:
         f"the row is longer than {limits.stated('RECORD_BYTES')}. Check the Content-Type, and "
         "look for a quote that is never closed."
     )
-    fault = Fault(detail, row=row, line=line)
-    return TooLarge(str(fault), [fault])
+    return TooLarge.of(Fault(detail, row=row, line=line))

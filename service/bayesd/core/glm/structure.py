@@ -89,7 +89,7 @@ class Structure:
             f"{cause}. Group the rare classes or levels; for a target that is a quantity, use kind "
             "linear."
         )
-        raise TooLarge(str(fault), [fault])
+        raise TooLarge.of(fault)
 
     def origin_at(self, row: Inputs) -> Vector:
         """The origin that measures terms from this row. Without an intercept, none can."""
