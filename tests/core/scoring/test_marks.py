@@ -165,6 +165,17 @@ def test_a_row_that_waits_to_be_scored_gets_the_marks_that_it_would_have_got_at_
     np.testing.assert_allclose(late, early, rtol=1e-8)
 
 
+def test_a_level_that_a_flat_prior_cannot_predict_leaves_the_marks_before_it_as_they_were():
+    spec = spec_of("linear", {"a": "number", "zone": "category"}, prior="flat", intercept=False)
+    rows = rows_of(spec, line(41) | {"zone": [*"ns" * 20, "e"]})
+    heads = [Snapshot.initial(Blueprint(spec))]
+    for at in range(len(rows)):
+        heads.append(heads[-1].after(Change(rows.select(np.arange(len(rows)) == at))))
+    assert len(heads[-2].scores.steps) > 30
+    before, after = (head.scorecard.compacted().recent[0].table for head in heads[-2:])
+    np.testing.assert_allclose(after, before, rtol=1e-8)
+
+
 @pytest.mark.parametrize("calibrate", [False, True])
 @pytest.mark.parametrize("sizes", [[[40]], [[1] * 9, [1], [2, 1] * 10]], ids=["file", "merged"])
 def test_rows_that_come_together_are_scored_as_if_they_came_singly(sizes, calibrate):

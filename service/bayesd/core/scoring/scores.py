@@ -57,16 +57,16 @@ class Scores:
         scorer, rows = self.scorer, step.rows
         if not scorer.is_long(max(step.requests), step.seen) and all(rows.weight.tolist()):
             seer, steps = self.seer or before, (*self.steps, step)
-            longer = Scores(scorer, self.marked, self.forecasts, steps, seer)
             waiting = step.seen + len(rows.weight) - (self.forecasts or steps)[0].seen
             # Calibration acts on each mark, so cannot wait.
             may_wait = waiting < _WAITING_ROWS and not scorer.calibrates
             if may_wait and seer.foresees(after):
-                return longer
+                return Scores(scorer, self.marked, self.forecasts, steps, seer)
             with suppress(BayesdError):
-                if may_wait:
-                    return Scores(scorer, self.marked, longer._foreseen())
-                return longer.settled()
+                # Apart from those that wait: a row that the seer cannot follow would spoil theirs.
+                own = Forecast(rows, before.foresee(rows), step.seen, step.versions)
+                foreseen = Scores(scorer, self.marked, (*self._foreseen(), own))
+                return foreseen if may_wait else foreseen.settled()
         versions = np.array(step.versions)
         card = scorer.score(self.card, before, after, rows, seen=step.seen, versions=versions)
         return Scores(scorer, card)
