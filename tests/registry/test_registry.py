@@ -179,6 +179,21 @@ def test_a_log_entry_is_what_the_codec_writes(case, requests):
 
 
 @in_event_loop
+async def test_a_turn_that_fails_to_close_after_its_commit_stops_no_write(tmp_path, monkeypatch):
+    def close():
+        raise Unavailable("The database is gone.")
+
+    async with opened(tmp_path) as (registry, store):
+        model = await create(registry, "a")
+        turn = SimpleNamespace(commit=lambda commit: store.commit([commit])[0], close=close)
+        monkeypatch.setattr(store, "take_turn", lambda model_id: turn)
+        model._contended_until = np.inf
+        assert (await model.apply(row())).rows == 1
+        await model.writer
+        assert (await model.apply(row())).rows == 2
+
+
+@in_event_loop
 async def test_a_commit_that_the_store_refuses_fails_alone(tmp_path):
     async with opened(tmp_path) as (registry, store):
         models = [await create(registry, name) for name in "abc"]

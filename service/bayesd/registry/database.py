@@ -54,7 +54,8 @@ class _Batcher(Generic[Item, T]):
 
 
 def settle(done: asyncio.Future[T], outcome: T | Exception) -> None:
-    if done.cancelled():
+    """Unless its caller has left, or it has its outcome already."""
+    if done.done():
         return
     if isinstance(outcome, Exception):
         done.set_exception(outcome)
