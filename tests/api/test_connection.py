@@ -1,13 +1,20 @@
 """What clients may do with a connection, written byte by byte."""
 
+import asyncio
+import gc
 import json
 import re
 import socket
+import weakref
 from http.client import parse_headers
 
 import httpx
 import pytest
+import uvicorn
+from starlette.responses import Response
+from uvicorn.server import ServerState
 
+from bayesd.api.connection import Connection
 from tests.support.server import problem
 
 ROW = b'{"x":[1],"y":2}'
@@ -110,3 +117,26 @@ def test_an_answer_sent_at_once_has_the_headers_of_any_other(server, connection)
     assert headers.pop("connection") == "close"
     assert at_once == (status, headers, body)
     assert until_closed(connection) == b""
+
+
+@pytest.mark.parametrize("following", [b"", b"POST /"], ids=["idle", "within the next head"])
+def test_a_closed_connection_and_its_last_body_are_freed_without_the_collector(following):
+    config = uvicorn.Config(Response(), log_config=None, ws="none", interface="asgi3")
+
+    async def serve_one():
+        loop, state = asyncio.get_running_loop(), ServerState()
+        ours, theirs = socket.socketpair()
+        _, served = await loop.connect_accepted_socket(lambda: Connection(config, state, {}), ours)
+        reader, writer = await asyncio.open_connection(sock=theirs)
+        writer.write(head("/") + ROW + following)
+        assert (await reader.readuntil(b"\r\n\r\n")).startswith(b"HTTP/1.1 200 ")
+        writer.write_eof()
+        await reader.read()
+        writer.close()
+        return weakref.ref(served)
+
+    gc.disable()
+    try:
+        assert asyncio.run(serve_one())() is None
+    finally:
+        gc.enable()

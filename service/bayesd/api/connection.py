@@ -51,6 +51,13 @@ class Connection(HttpToolsProtocol):
             scope[ARRIVED], scope[CONNECTION] = self.cycle.body, self
         super().on_message_complete()
 
+    def connection_lost(self, exc: Exception | None) -> None:
+        """Breaks a cycle, which would keep the last body until the next garbage collection."""
+        if self.cycle:
+            scope: Any = self.cycle.scope
+            scope.pop(CONNECTION, None)
+        super().connection_lost(exc)
+
     def answer_at_once(
         self, scope: object, headers: list[tuple[bytes, bytes]], body: bytes
     ) -> bool:
