@@ -34,20 +34,20 @@ _TABLE_HINT = "For a table, set Content-Type to text/csv or application/x-ndjson
 class Body:
     def __init__(self, scope: Scope, receive: Receive, deadlines: Deadlines, model: str) -> None:
         self.scope, self._source = scope, (receive, deadlines, model)
-        self.headers: dict[bytes, bytes] = dict(reversed(scope["headers"]))
-        self._type = _content_type(self.headers.get(b"content-type", b""))
+        self._headers: dict[bytes, bytes] = dict(reversed(scope["headers"]))
+        self._type = _content_type(self._headers.get(b"content-type", b""))
         arrived = scope.get(ARRIVED, b"")
-        is_plain = self._type.is_plain and b"content-encoding" not in self.headers
+        is_plain = self._type.is_plain and b"content-encoding" not in self._headers
         self._object = bytes(arrived) if is_plain and is_small_object(arrived) else None
         """All of it, if it is here already and needs nothing done to it."""
 
     def header(self, name: bytes) -> str | None:
-        value = self.headers.get(name)
+        value = self._headers.get(name)
         return None if value is None else value.decode("latin-1")
 
     @cached_property
     def _chunks(self) -> Chunks:
-        return Chunks(self.scope, self.headers, *self._source)
+        return Chunks(self.scope, self._headers, *self._source)
 
     async def table_reader(
         self, schema: Schema, options: Options, *, endless: bool = False

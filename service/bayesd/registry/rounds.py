@@ -66,11 +66,11 @@ class Group:
 
     def __init__(self, jobs: list[Job]) -> None:
         self.jobs, self.change = jobs, jobs[0].change
-        if len(jobs) > 1 and (
-            parts := [rows for job in jobs if (rows := job.change.rows) is not None]
-        ):
+        if len(jobs) > 1:
+            # A job whose ids were all repeats has no rows left, and gets no version.
+            parts = [job.change.rows for job in jobs if job.change.rows is not None]
             sizes = tuple([job.size for job in jobs if job.size]) if len(parts) > 1 else ()
-            self.change = Change(Rows.concatenate(parts), requests=sizes)
+            self.change = Change(Rows.concatenate(parts) if parts else None, requests=sizes)
 
     def cost(self, head: Snapshot) -> float:
         change = self.change
