@@ -527,3 +527,21 @@ async def test_after_a_slow_failure_commits_leave_the_event_loop(tmp_path, monke
                 await database.commit(Commit("m", 0, 0, 0, [], [], []))
         await database.close()
     assert [thread is threading.current_thread() for thread in threads] == [True, False]
+
+
+@in_event_loop
+async def test_a_wide_prior_is_built_off_the_event_loop_though_one_row_is_asked(
+    tmp_path, monkeypatch
+):
+    async with opened(tmp_path) as (registry, _), client_of(registry) as client:
+        model = await create(registry, "a", inputs=[f"x{n}" for n in range(100)])
+        threads, build = [], type(model.spec).build
+        monkeypatch.setattr(
+            type(model.spec),
+            "build",
+            lambda spec: threads.append(threading.get_ident()) or build(spec),
+        )
+        drawn = await client.post("/v1/models/a/sample", json={"prior": True, "x": [1] * 100})
+        assert drawn.status_code == 200
+        assert len(threads) == 1
+        assert threads[0] != threading.get_ident()

@@ -67,7 +67,7 @@ class LiveModel:
             self._keys_unwritten.add(claim.key)
         self._queued_bytes += size
         try:
-            return await self._submit(Job(change, claim, late, size=rows))
+            return await self._submit(Job(change, claim, late, rows))
         finally:
             self._queued_bytes -= size
 

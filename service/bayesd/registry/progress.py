@@ -36,15 +36,9 @@ class Progress:
             faults = (faults + batch.faults)[: limits.REPORTED_FAULTS]
             ignored = tuple(dict.fromkeys(ignored + table.ignored))[: limits.REPORTED_FAULTS]
             notes = noted(notes, table.notes)
-        return Progress(
-            records=self.records + records,
-            accepted=self.accepted + len(batch.positions),
-            skipped=skipped,
-            faults=faults,
-            ignored=ignored,
-            repeated=self.repeated + batch.repeated,
-            notes=notes,
-        )
+        records += self.records
+        accepted, repeated = self.accepted + len(batch.positions), self.repeated + batch.repeated
+        return Progress(records, "", False, accepted, skipped, faults, ignored, repeated, notes)
 
 
 NONE_YET = Progress()

@@ -52,10 +52,10 @@ class Job:
     change: Change
     claim: Claim | None = None
     late: Late | None = None
-    refitted: Refitted | None = None
-    undoes_after: int | None = None
     size: int = 0
     """How many rows the change has."""
+    refitted: Refitted | None = None
+    undoes_after: int | None = None
     repeated: int = 0
     """How many were taken out of it, since their ids have had their outcomes."""
     done: asyncio.Future[Applied] = field(default_factory=asyncio.Future)

@@ -75,6 +75,8 @@ async def sample(model: CurrentModel, body: RawBody) -> Response:
         )
     head, random = model.head, np.random.default_rng(request.seed)
     cost = request.n * head.model.cost(at) + WRITING_A_NUMBER * numbers
+    if request.prior:
+        cost += head.model.cost()
 
     def answer() -> Response:
         draws = (model.spec.build() if request.prior else head.model).sample(request.n, random, at)
