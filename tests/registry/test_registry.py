@@ -545,3 +545,27 @@ async def test_a_wide_prior_is_built_off_the_event_loop_though_one_row_is_asked(
         assert drawn.status_code == 200
         assert len(threads) == 1
         assert threads[0] != threading.get_ident()
+
+
+@pytest.mark.parametrize(("kind", "is_logged_as_rows"), [("linear", False), ("logistic", True)])
+@in_event_loop
+async def test_a_large_table_is_logged_as_its_result_if_that_is_far_smaller(
+    tmp_path, kind, is_logged_as_rows
+):
+    x = np.random.default_rng(0).normal(size=(50_000, 1))
+    table = Change(Rows(Inputs(x), (x[:, 0] > x[::-1, 0]).astype(float), np.ones(len(x))))
+    async with opened(tmp_path) as (registry, store):
+        await registry.create("a", parse_spec({"kind": kind, "inputs": ["a"]}))
+        model, states = await registry.get("a"), []
+        model.refitter.stop()
+        for change in (row(), table, row()):
+            await model.apply(change)
+            states.append(codec.encode(model.head.saved()))
+        [(size,)] = store._read("SELECT length(data) FROM log WHERE version = 2")
+        assert (size > 8 * table.rows.cells) == is_logged_as_rows
+    async with opened(tmp_path) as (registry, _):
+        model = await registry.get("a")
+        assert state(model) == (3, states[2])
+        for version in (2, 1):
+            await model.roll_back(version)
+            assert state(model)[1] == states[version - 1]

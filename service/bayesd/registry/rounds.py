@@ -10,13 +10,15 @@ import numpy as np
 
 from bayesd.core.records import record
 from bayesd.core.rows import Rows
+from bayesd.registry.footprint import footprint
 from bayesd.registry.history import Backlog, Reached
 from bayesd.registry.refitter import Refitted
-from bayesd.registry.snapshot import Change, Snapshot
+from bayesd.registry.snapshot import Change, Saved, Snapshot
 from bayesd.store.protocol import Commit, Receipt, Settlement, Versioned
 
 # Requests up to this size are learned together, since each call to a model has a fixed cost.
 _MERGED_ROWS = 64
+_LARGE_BYTES = 2**20
 
 
 @record
@@ -150,6 +152,7 @@ class Round:
             jobs, change = group.jobs, group.change
             refitted = jobs[0].refitted
             after = _adopting(before, refitted) if refitted else before.after(change)
+            after, logged = _by_result(after) if _outweighs(change, after) else (after, change)
         except Exception as error:
             if len(sent.jobs) == 1:
                 self.outcomes.append(error)
@@ -159,7 +162,7 @@ class Round:
             return
         self.head, self._settled = after, settled
         if after is not before:
-            self._entries.append(Versioned(after.version, change.encoded()))
+            self._entries.append(Versioned(after.version, logged.encoded()))
             self._was_replaced |= change.refit or change.restored is not None
         if change.rows is not None:
             self.learned.append(change.rows)
@@ -187,6 +190,20 @@ def _adopting(head: Snapshot, refitted: Refitted) -> Snapshot:
     if refitted.is_abandoned or not head.model.wants_refit:
         return head
     return replace(head.settled(), model=refitted.caught_up(), version=head.version + 1)
+
+
+def _outweighs(change: Change, after: Snapshot) -> bool:
+    """Whether its rows would take far longer to write than the model that they lead to."""
+    if change.rows is None or change.requests:
+        return False
+    size = 8 * change.rows.cells
+    return size > _LARGE_BYTES and size > 4 * footprint(after.model.state)
+
+
+def _by_result(after: Snapshot) -> tuple[Snapshot, Change]:
+    after = after.settled()
+    # The rows are not kept, so prove that it reads back.
+    return after, Change(restored=Saved.read(after.checkpoint().data))
 
 
 def _without_repeats(job: Job, settled: set[str]) -> Job:

@@ -41,7 +41,7 @@ class Change:
     requests: tuple[int, ...] = ()
     """Where several requests were learned as one, how many rows each had. Each is a version."""
     restored: Saved | None = None
-    """For a rollback or an import: what the model becomes, whatever it was."""
+    """For a rollback, an import or a large table: what the model becomes, whatever it was."""
 
     @property
     def versions(self) -> int:
@@ -113,7 +113,10 @@ class Snapshot:
 
     def settled(self) -> "Snapshot":
         """With every row scored, as it is when it has been read from a checkpoint."""
-        return Snapshot(self.model, self.version, self.rows, self.scores.settled())
+        scores = self.scores.settled()
+        return (
+            self if scores is self.scores else Snapshot(self.model, self.version, self.rows, scores)
+        )
 
     def restoring(self, saved: Saved, version: int) -> "Snapshot":
         model = self.model.restore(codec.decode(saved.state, type(self.model.state)))

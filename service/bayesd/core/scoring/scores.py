@@ -50,7 +50,7 @@ class Scores:
         return self.scorer.marking(self.marked, self._foreseen())
 
     def settled(self) -> "Scores":
-        return Scores(self.scorer, self.card)
+        return Scores(self.scorer, self.card) if self.forecasts or self.steps else self
 
     def after(self, step: Step, before: Model, after: Model) -> "Scores":
         """The `step` took the model from `before` to `after`."""
@@ -67,7 +67,7 @@ class Scores:
                 own = Forecast(rows, before.foresee(rows), step.seen, step.versions)
                 foreseen = Scores(scorer, self.marked, (*self._foreseen(), own))
                 return foreseen if may_wait else foreseen.settled()
-        versions = np.array(step.versions)
+        versions = np.repeat(step.version + np.arange(len(step.requests)), step.requests)
         card = scorer.score(self.card, before, after, rows, seen=step.seen, versions=versions)
         return Scores(scorer, card)
 
