@@ -144,7 +144,7 @@ def test_a_receipt_moves_on_without_a_new_version(store):
     store.commit([step(A, 1, receipts=[receipt(1)])])
     finished = receipt(1)._replace(progress=b"finished", follows=receipt(1).progress)
     assert done(store, Commit(A.id, 1, 1, 10, receipts=[finished])) == [True]
-    assert store.receipt(A.id, "key") == replace(finished, follows=None)
+    assert store.receipt(A.id, "key") == finished._replace(follows=None)
 
 
 def test_a_receipt_that_another_attempt_has_moved_refuses_its_commit(store):
@@ -204,7 +204,7 @@ def test_heads_tell_each_id_and_version(store):
 
 def test_a_model_can_begin_with_a_commit(store):
     record = ModelRecord("id-c", "c", "{}")
-    first = replace(step(record, 9), expected_version=0)
+    first = step(record, 9)._replace(expected_version=0)
     assert store.create(record, first) == store.find("c") == replace(record, version=9, rows=90)
 
 
