@@ -53,6 +53,17 @@ def test_what_one_replica_acknowledged_the_other_sees_at_once(replicas):
         one, other = other, one
 
 
+@pytest.mark.parametrize("kind", ["linear", "normal_inverse_gamma"])
+def test_a_table_that_is_logged_as_its_result_reaches_the_other_replica(replicas, kind):
+    one, other = on_both(replicas, {"kind": kind, "inputs": {"zone": "category"}})
+    other.observe(["North"], 1)
+    table = "zone,y\n" + "North,1\nSouth,4\nSouth,6\n" * 20_000
+    assert one.post("observe", table, type="text/csv", key="big")["rows"] == 60_001
+    assert other.post("observe", table, type="text/csv", key="big")["rows"] == 60_001
+    assert other.predict(["south"])["mean"] == pytest.approx(5, abs=1e-3)
+    assert other.diagnostics() == one.diagnostics()
+
+
 def test_a_model_that_was_replaced_elsewhere_is_not_served_from_memory(replicas):
     one, other = on_both(replicas, {"kind": "linear", "inputs": ["a"]})
     other.observe(1, 1)

@@ -197,7 +197,7 @@ def _outweighs(change: Change, after: Snapshot) -> bool:
     if change.rows is None or change.requests:
         return False
     size = 8 * change.rows.cells
-    return size > _LARGE_BYTES and size > 4 * footprint(after.model.state)
+    return size > _LARGE_BYTES and size > 4 * footprint(after.model)
 
 
 def _by_result(after: Snapshot) -> tuple[Snapshot, Change]:
