@@ -120,7 +120,7 @@ def triangle(rows: Matrix) -> Matrix:
     root = np.zeros((width, width))
     if width <= _WIDEST_REFLECTED and len(rows) > (first := cached_rows(width)):
         return stack(triangle(rows[:first]), rows[first:])
-    is_triangle = _WIDEST_REFLECTED < len(rows) <= width and not np.tril(rows, -1).any()
+    is_triangle = len(rows) <= width and not np.tril(rows, -1).any()
     root[: len(rows)] = rows if is_triangle else np.linalg.qr(rows, mode="r")
     return _tidied(root)
 

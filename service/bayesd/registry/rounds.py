@@ -148,7 +148,8 @@ class Round:
         try:
             if settled is not None:
                 settled = set(settled)
-                group = Group([_without_repeats(job, settled) for job in sent.jobs])
+                fresh = [_without_repeats(job, settled) for job in sent.jobs]
+                group = sent if fresh == sent.jobs else Group(fresh)
             jobs, change = group.jobs, group.change
             refitted = jobs[0].refitted
             after = _adopting(before, refitted) if refitted else before.after(change)

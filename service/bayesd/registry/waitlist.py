@@ -20,7 +20,7 @@ from bayesd.registry.rounds import Late
 from bayesd.spec.durations import seconds
 from bayesd.store.protocol import Enlistment, Waiting
 from bayesd.tables.columns import Table
-from bayesd.tables.schema import Batch
+from bayesd.tables.schema import SIZES, Batch
 from bayesd.tables.shaped import read_shaped
 
 Json = dict[str, Any]
@@ -163,7 +163,7 @@ class Waitlist:
             .convert(Table(len(held), columns=columns))
             .rows.inputs
         )
-        if schema.fields.keys() & {"exposure", "trials"}:
+        if schema.fields.keys() & SIZES:
             sent = np.full(len(rows), np.nan) if rows.inputs.size is None else rows.inputs.size
             size = np.where(np.isnan(sent), [each["size"] for each in held], sent)
             inputs = replace(inputs, size=size)

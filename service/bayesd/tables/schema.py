@@ -24,7 +24,7 @@ the rows, and what to say. In a question the targets are NaN."""
 
 
 ID = Column("id", IdCells())
-_SIZES = frozenset({"exposure", "trials"})
+SIZES = ("exposure", "trials")
 
 
 @dataclass(slots=True)
@@ -89,7 +89,7 @@ class Schema:
         sizes: dict[Role, Column] = {
             role: replace(column, optional=True)
             for role, column in self.outcomes.items()
-            if role in _SIZES
+            if role in SIZES
         }
         return replace(self, outcomes=sizes)
 
@@ -177,12 +177,11 @@ class Schema:
     ) -> Batch:
         """`names` holds what the codes of a column stand for, by its position."""
         unstated = _ONE_ROW if table.size == 1 else _Unstated.of(table.size)
-        inputs = Inputs(values, {at: names[at] for at in self.categories} if names else {})
-        if not _SIZES.isdisjoint(beside):
-            size = beside["exposure" if "exposure" in beside else "trials"]
-            # In a late outcome, a missing one is left for the remembered row to fill.
-            size = size if self.is_late else np.where(np.isnan(size), 1.0, size)
-            inputs = Inputs(values, inputs.levels, size)
+        size = beside.get("exposure", beside.get("trials"))
+        # In a late outcome, a missing one is left for the remembered row to fill.
+        if size is not None and not self.is_late:
+            size = np.where(np.isnan(size), 1.0, size)
+        inputs = Inputs(values, {at: names[at] for at in self.categories} if names else {}, size)
         tallies = names.get(self._places["y"], ()) if names and "y" in beside else ()
         target, weight = beside.get("y", unstated.target), beside.get("weight", unstated.weight)
         ids: tuple[str, ...] = ()

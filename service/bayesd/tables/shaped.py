@@ -6,7 +6,7 @@ from typing import Any
 
 from bayesd.errors import BadInput, Fault, listing, quote, suggest
 from bayesd.tables.columns import Table
-from bayesd.tables.schema import Batch, Role, Schema
+from bayesd.tables.schema import SIZES, Batch, Role, Schema
 
 _ROWS = frozenset({dict, list})
 
@@ -95,7 +95,7 @@ def _beside_one(role: Role, value: Any) -> Any:
 
 
 def _beside_many(role: Role, value: Any, rows: int) -> list[Any]:
-    if role in ("exposure", "trials") and not isinstance(value, list):
+    if role in SIZES and not isinstance(value, list):
         return [value] * rows
     if not (isinstance(value, list) and len(value) == rows):
         raise BadInput.of(Fault(f"there are {rows} rows, so send a list of {rows} values.", role))

@@ -159,7 +159,7 @@ class WrittenPrior:
         rows, flat, width = self.rows / scales[:, None], self.flat, likelihood.width
         if terms is not None:
             rows, flat, mean = rows[np.ix_(terms, terms)], flat[terms], mean[terms]
-        root = for_each_class(triangle(rows) if np.tril(rows, -1).any() else rows, width)
+        root = for_each_class(triangle(rows), width)
         if likelihood.classes and flat.any():
             pin = self.structure.sum_std * math.sqrt(width)
             sums = np.tile(FLAT_STD * rows[flat], width) / pin

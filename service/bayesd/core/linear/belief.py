@@ -51,12 +51,11 @@ class Belief:
         data, posterior = state.data, state.posterior
         factor, flat = posterior.factor, count(posterior.flat)
         active = ~posterior.held if posterior.holds_terms else None
-        # Any one row determines a flat intercept.
-        if flat > (intercept and data.weight > 0 and posterior.flat.item(0)):
+        if state.has_full_rank(intercept):
+            solution = Solution.of(factor, active)
+        else:
             solution = Solution.checking_rank(factor, data.rows, active)
             flat -= len(factor.root) - len(solution.factor.root)
-        else:
-            solution = Solution.of(factor, active)
         freedom = data.weight - flat
         spread = Spread(*noise.given(solution.factor.misfit, freedom))
         if not tunes_noise:

@@ -75,15 +75,10 @@ class LinearModel:
         rows, terms = 0, self.features.size
         if inputs is not None:
             rows, terms = len(inputs), self.features.extended(inputs).size
-            if not learning and terms == self.features.size and self._has_full_rank:
+            only_solves = not learning and terms == self.features.size
+            if only_solves and self.state.has_full_rank(self.features.intercept):
                 return float((terms + 10) ** 2 * rows)
         return float((terms + 10) ** 2 * (rows + 10 * terms))
-
-    @property
-    def _has_full_rank(self) -> bool:
-        """Whether that is known without a look at the factor, which takes O(d³)."""
-        determined = int(self.features.intercept and self.state.data.weight > 0)
-        return not arrays.count(self.state.posterior.flat[determined:])
 
     # Learning
 

@@ -6,7 +6,7 @@ from functools import cache
 
 import numpy as np
 
-from bayesd.core.arrays import Mask, Matrix, Vector
+from bayesd.core.arrays import Mask, Matrix, Vector, count
 from bayesd.core.factor import Factor, measured_from
 from bayesd.core.features import Features
 from bayesd.core.forgetting import NOTHING, Clock
@@ -44,7 +44,7 @@ class Data:
         self, measured: Matrix, moments: Moments, rows: int, weight: float, jacobian: float
     ) -> "Data":
         """`rows` also counts those that had no weight, and so were not measured."""
-        count, width = measured.shape
+        added, width = measured.shape
         waiting = (*self.waiting, measured)
         data = Data(
             self.factor,
@@ -56,7 +56,7 @@ class Data:
             self.clock,
             waiting,
         )
-        full = count >= width or count * len(waiting) >= _FEWEST_SETTLED + width // 5
+        full = added >= width or added * len(waiting) >= _FEWEST_SETTLED + width // 5
         return data.settled() if full else data
 
     def decayed(self, decay: float) -> "Data":
@@ -184,6 +184,12 @@ class Posterior:
 class LinearState:
     data: Data
     posterior: Posterior
+
+    def has_full_rank(self, intercept: bool) -> bool:
+        """Whether that is known without a look at the factor, which takes O(d³)."""
+        flat = self.posterior.flat
+        # Any one row determines a flat intercept.
+        return count(flat) <= (intercept and self.data.weight > 0 and flat.item(0))
 
 
 def tunes_noise(prior: Prior, noise: Noise) -> bool:

@@ -7,7 +7,7 @@ from typing import NamedTuple, cast
 
 import numpy as np
 
-from bayesd.core.arrays import Mask
+from bayesd.core.arrays import Indices, Mask
 from bayesd.core.distributions import StudentT
 from bayesd.core.model import Caveat, Prediction
 from bayesd.core.rows import Rows
@@ -19,7 +19,7 @@ class Forecast(NamedTuple):
     rows: Rows
     prediction: Prediction
     seen: int
-    versions: Sequence[int]
+    versions: Indices
 
 
 def joined(forecasts: Sequence[Forecast]) -> Iterator[Forecast]:
@@ -40,7 +40,7 @@ def joined(forecasts: Sequence[Forecast]) -> Iterator[Forecast]:
             observation=first.prediction.observation and _joined_students(predictions),
             caveats=caveats,
         )
-        versions = [version for each in alike for version in each.versions]
+        versions = np.concatenate([each.versions for each in alike])
         yield Forecast(
             Rows.concatenate([each.rows for each in alike]), prediction, first.seen, versions
         )

@@ -54,7 +54,7 @@ class Scorer:
     def marking(self, card: Scorecard, forecasts: Sequence[Forecast]) -> Scorecard:
         for rows, prediction, seen, versions in joined(forecasts):
             every = np.arange(len(rows))
-            table = _table(rows.weight, seen + every, np.array(versions))
+            table = _table(rows.weight, seen + every, versions)
             card = self._scored(card, rows, every, table, [(prediction, slice(None))])
         return card
 
@@ -73,7 +73,7 @@ class Scorer:
         numbers = np.flatnonzero(rows.weight > 0)
         if not len(numbers):
             return card
-        rows = rows.select(rows.weight > 0)
+        rows = rows.weighted()
         starts = rehearsal.block_starts(seen, len(rows), self._memory(rows), after.cost())
         scored = rehearsal.affordable(after, rows, starts[0])
         table = _table(rows.weight[scored], seen + numbers[scored], versions[numbers[scored]])

@@ -3,10 +3,12 @@
 Predicting or marking one row costs nearly as much as doing so for a hundred.
 """
 
+from collections.abc import Sequence
 from contextlib import suppress
 
 import numpy as np
 
+from bayesd.core.arrays import Indices
 from bayesd.core.model import Model
 from bayesd.core.records import record
 from bayesd.core.rows import Rows
@@ -30,9 +32,20 @@ class Step:
     version: int
     """The first request's."""
 
+    @classmethod
+    def joined(cls, steps: Sequence["Step"]) -> "Step":
+        """Of steps that follow each other."""
+        rows = Rows.concatenate([step.rows for step in steps])
+        requests = tuple([size for step in steps for size in step.requests])
+        return cls(rows, requests, steps[0].seen, steps[0].version)
+
     @property
-    def versions(self) -> list[int]:
-        return [at for at, size in enumerate(self.requests, self.version) for _ in range(size)]
+    def versions(self) -> Indices:
+        """Each row's."""
+        return np.arange(self.version, self.version + len(self.requests)).repeat(self.requests)
+
+    def foreseen_by(self, model: Model) -> Forecast:
+        return Forecast(self.rows, model.foresee(self.rows), self.seen, self.versions)
 
 
 @record
@@ -64,17 +77,13 @@ class Scores:
                 return Scores(scorer, self.marked, self.forecasts, steps, seer)
             with suppress(BayesdError):
                 # Apart from those that wait: a row that the seer cannot follow would spoil theirs.
-                own = Forecast(rows, before.foresee(rows), step.seen, step.versions)
+                own = step.foreseen_by(before)
                 foreseen = Scores(scorer, self.marked, (*self._foreseen(), own))
                 return foreseen if may_wait else foreseen.settled()
-        versions = np.repeat(step.version + np.arange(len(step.requests)), step.requests)
-        card = scorer.score(self.card, before, after, rows, seen=step.seen, versions=versions)
+        card = scorer.score(self.card, before, after, rows, seen=step.seen, versions=step.versions)
         return Scores(scorer, card)
 
     def _foreseen(self) -> tuple[Forecast, ...]:
         if self.seer is None:
             return self.forecasts
-        rows = Rows.concatenate([step.rows for step in self.steps])
-        versions = [version for step in self.steps for version in step.versions]
-        forecast = Forecast(rows, self.seer.foresee(rows), self.steps[0].seen, versions)
-        return (*self.forecasts, forecast)
+        return (*self.forecasts, Step.joined(self.steps).foreseen_by(self.seer))
